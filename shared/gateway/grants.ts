@@ -2,7 +2,7 @@
 // instance, finds the same document, and whichever changes it first is the one that is sent.
 
 import { ownerIdOf, type Principal } from '../auth/index.ts';
-import { hashId, type JsonObject, jsonBytes, KB, newUuid, now } from '../platform/index.ts';
+import { HOUR, hashId, type JsonObject, jsonBytes, KB, newUuid, now } from '../platform/index.ts';
 import type { Services } from '../runtime.ts';
 import { readRecord, recordContent, StoreConflictError } from '../store/index.ts';
 import { log } from '../telemetry/index.ts';
@@ -33,6 +33,8 @@ interface Call {
 }
 
 const MAX_ARGS_BYTES = 900 * KB;
+/** Of one user's requests in one hour. A client in a loop would otherwise bury other people's before their approvers. */
+const MAX_OPEN_REQUESTS = 100;
 
 export class CallApproval {
   readonly #services: Services;
@@ -82,6 +84,8 @@ export class CallApproval {
     if (this.waiting) return this.waiting;
     if (jsonBytes(args) > MAX_ARGS_BYTES)
       return notRun(`a call that needs approval may have ${MAX_ARGS_BYTES / KB} KB of arguments`);
+    const refusal = await this.#overLimit();
+    if (refusal) return refusal;
 
     const { usedBy, lastSentAt } = stored.record ?? {};
     const view = approvals.viewOf(principal, {
@@ -104,6 +108,18 @@ export class CallApproval {
     );
   }
 
+  async #overLimit(): Promise<NotRun | undefined> {
+    const { principal, tool } = this.#call;
+    const { store, audit } = this.#services;
+    const [counter] = await store.get([counterPath(principal, now())]);
+    if ((counter?.counts?.open ?? 0) < MAX_OPEN_REQUESTS) return undefined;
+    const subject = { server: tool.server?.name, serverId: tool.server?.id, tool: tool.definition.name };
+    audit.write(principal, { event: 'refusal', ...subject, decision: 'deny', reason: 'limit' });
+    return notRun(
+      `this user has ${MAX_OPEN_REQUESTS} open requests for approval from this hour. Make the calls that have been decided, or wait until the hour ends`,
+    );
+  }
+
   async #use(stored: Stored, record: GrantRecord): Promise<boolean> {
     const usedBy = newUuid();
     // After a conflict or a failure, this very write may have landed and its reply been lost.
@@ -122,11 +138,17 @@ export class CallApproval {
     return this.#stored;
   }
 
-  /** False if the document has changed since it was read. */
+  /** Opens a request or spends it, and counts that. False if the document has changed since it was read. */
   async #replace({ path, version: ifVersion }: Stored, record: GrantRecord): Promise<boolean> {
     try {
-      const content = recordContent(record, record.expiresAt);
-      const [version = null] = await this.#services.store.commit([{ set: path, content, ifVersion }]);
+      const [version = null] = await this.#services.store.commit([
+        { set: path, content: recordContent(record, record.expiresAt), ifVersion },
+        {
+          set: counterPath(this.#call.principal, record.askedAt),
+          content: recordContent({}, endOfHour(record.askedAt)),
+          increment: { open: record.isSpent ? -1 : 1 },
+        },
+      ]);
       this.#stored = { path, version, record };
       return true;
     } catch (error) {
@@ -134,6 +156,12 @@ export class CallApproval {
       throw error;
     }
   }
+}
+
+const endOfHour = (time: number): number => (Math.floor(time / HOUR) + 1) * HOUR;
+
+function counterPath(principal: Principal, askedAt: number): string {
+  return `limits/openApprovals/usage/${hashId(ownerIdOf(principal), String(endOfHour(askedAt)))}-0`;
 }
 
 function spent(record: GrantRecord): GrantRecord {

@@ -180,6 +180,29 @@ test('a call that is too large to approve has not run', async () => {
   });
 });
 
+test('a client in a loop opens 100 requests for approval in an hour, on all instances together, and hinders nobody else', async () => {
+  const { as, startInstance, audit, clock } = await startCompany();
+  const other = await startInstance();
+  const refund = (client, amount: number) => call(client, 'orders_refund', { amount });
+  const outcomeOf = async (client, amount: number) => (await refund(client, amount))._meta?.['docent/outcome'];
+  const asked = [];
+  for (let index = 0; index < 100; index++) asked.push(await refund((index % 2 ? as : other.as)(ANN), 500 + index));
+
+  expect((await refund(as(ANN), 900)).content[0].text).toMatch(/^Not run.*100 open requests/);
+  expect(audit.at(-1)).toMatchObject({ event: 'refusal', tool: 'refund', reason: 'limit' });
+  expect((await as(FIN).send('GET', '/approvals')).body.approvals).toHaveLength(100);
+  expect(await refund(as(ANN), 500)).toEqual(asked[0]);
+  expect(await outcomeOf(as(OPS), 900)).toBe('interrupted');
+
+  await Promise.all([decide(as(FIN), asked[0]), decide(as(FIN), asked[1], false)]);
+  const outcomes = [];
+  for (const amount of [500, 501, 900, 901, 902]) outcomes.push(await outcomeOf(as(ANN), amount));
+  expect(outcomes).toEqual([undefined, 'not-run', 'interrupted', 'interrupted', 'not-run']);
+
+  clock.time += 3_600_000;
+  expect(await outcomeOf(as(ANN), 902)).toBe('interrupted');
+});
+
 test("erasure takes a user's approvals, links, answers and server sessions, and nobody else's", async () => {
   const uri = 'shop://1';
   const run = () => ({ content: [{ type: 'resource_link', name: 'order', uri }] });
