@@ -12,7 +12,7 @@ export class Conversation {
   readonly #acknowledged = [];
   readonly #world: World;
   readonly #name: string;
-  readonly #headers: Record<string, string>;
+  readonly #caller: string;
   readonly #ids: { appName: string; userId: string; sessionId: string };
   #wrong = 0;
   #isStuck = false;
@@ -20,12 +20,14 @@ export class Conversation {
   constructor(world: World, number: number) {
     this.#world = world;
     this.#name = `c${number}`;
-    this.#headers = {
-      authorization: `Bearer ${world.tokenOf(CALLERS[number % 2])}`,
-      'content-type': 'application/json',
-    };
+    this.#caller = CALLERS[number % 2];
     // Neighbours differ only in their caller, or only in their user id.
     this.#ids = { appName: 'docent', userId: `user-${(number >> 1) % 2}`, sessionId: `session-${number >> 2}` };
+  }
+
+  /** With a new token each time, since a long run outlasts one. */
+  get #headers() {
+    return { authorization: `Bearer ${this.#world.tokenOf(this.#caller)}`, 'content-type': 'application/json' };
   }
 
   async start() {

@@ -195,9 +195,7 @@ export async function startWorld(seed: string) {
       isCalm = true;
       await sleep(LEASE_MS);
     },
-    /** A client keeps its token, and a long run outlasts the usual hour. */
-    tokenOf: (email: string) =>
-      issuer.idToken({ email, audience: AUDIENCE, exp: Math.floor(Date.now() / 1000) + 12 * 3600 }),
+    tokenOf: (email: string) => issuer.idToken({ email, audience: AUDIENCE }),
     async instanceFor(ticket: string) {
       const index = Math.floor(roll(ticket, 'instance') * agents.length);
       serving.set(ticket, { index, payer: agents[index] });
