@@ -62,6 +62,14 @@ it('delivers at SIGTERM what no response waited for', async () => {
   expect(server.output()).not.toContain('WARNING');
 });
 
+it('delivers from a process that exits in the moment after its start', async () => {
+  const collector = await startOtlpCollector();
+  onTestFinished(collector.close);
+  const env = { ...collector.env, EXITS_AT_ONCE: 'true' };
+  await expect(launchFunction({ source: bundle, target: 'traced', env })).rejects.toThrow('did not start');
+  expect(collector.logs).toMatchObject([{ message: 'Started.' }]);
+});
+
 it('answers, and warns once, while the collector hangs', async () => {
   const { collector, server, call } = await start({ env: { DOCENT_FLUSH_TIMEOUT: '100ms' } });
   collector.hangs = true;

@@ -51,13 +51,14 @@ export async function startGoogleCloud({ modelUrl, withTrace }: { modelUrl?: str
     env: { STAND_IN_PORT: String(isInside ? insidePort : port) },
     nodeArgs: ['--import', PRELOAD],
   });
-  const trace = await startCloudTraceCollector((authorization) => {
+  const tracerOf = (authorization: string) => {
     const principal = principalOf(authorization);
     return iam.allows(principal, 'roles/cloudtrace.agent', PROJECT_POLICY) ? principal : undefined;
-  });
+  };
+  const trace = withTrace ? await startCloudTraceCollector(tracerOf) : undefined;
   // Choosing the exporter is left to the deployment.
-  const { OTEL_TRACES_EXPORTER: _, ...toCollector } = trace.env;
-  const traceEnv = withTrace ? toCollector : { OTEL_TRACES_EXPORTER: 'none' };
+  const { OTEL_TRACES_EXPORTER: _, ...toCollector } = trace?.env ?? {};
+  const traceEnv = trace ? toCollector : { OTEL_TRACES_EXPORTER: 'none' };
   const run = createCloudRun({ iam, issuer, resources, builds, leading, traceEnv });
   const logging = createLogging(run.logSources);
   const apis: Record<string, ApiRoutes> = { ...builds.routes, ...resources.routes, iam: iam.routes, run: run.routes };
@@ -191,7 +192,7 @@ export async function startGoogleCloud({ modelUrl, withTrace }: { modelUrl?: str
     },
     async close() {
       await Promise.all([...run.instances.values()].map((instance) => instance.stop()));
-      await Promise.all([server, inside, credentials, issuer, firestore, trace].map((each) => each.close()));
+      await Promise.all([server, inside, credentials, issuer, firestore, trace].map((each) => each?.close()));
       rmSync(folder, { recursive: true, force: true });
     },
   };
