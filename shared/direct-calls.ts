@@ -2,6 +2,7 @@
 
 import { LRUCache } from 'lru-cache';
 import { type ConsentRequest, ownerIdOf, type Principal, type UserCredentials } from './auth/index.ts';
+import { merged } from './platform/index.ts';
 import type { ToolCatalog } from './selection/tool-catalog.ts';
 import type { Audit } from './tools/audit.ts';
 import type { CallPath, CallRequest } from './tools/call-path.ts';
@@ -54,11 +55,12 @@ export function createDirectCalls({ catalog, callPath, usage, audit, userCredent
     },
   });
 
-  function sessionsOf(principal: Principal): ServerSessions {
+  function inOwnSessions<Call extends Pick<DirectCall, 'principal'>>(call: Call): Call & Pick<CallRequest, 'sessions'> {
+    const { principal } = call;
     const owner = `${ownerIdOf(principal)} ${principal.agent}`;
     const own = serverSessions.get(owner) ?? { principal, byServer: new Map() };
     serverSessions.set(owner, own);
-    return { owner, byServer: own.byServer };
+    return merged(call, { sessions: { owner, byServer: own.byServer } });
   }
 
   /** The call has been counted by the time that it is on its way, so its count is stored meanwhile. */
@@ -74,10 +76,10 @@ export function createDirectCalls({ catalog, callPath, usage, audit, userCredent
       return tool;
     },
     async call(request) {
-      const checked = await callPath.check({ sessions: sessionsOf(request.principal), ...request });
+      const checked = await callPath.check(inOwnSessions(request));
       return checked.status === 'cleared' ? counted(checked.send()) : checked;
     },
-    read: (uri, request) => counted(callPath.read(uri, { ...request, sessions: sessionsOf(request.principal) })),
+    read: (uri, request) => counted(callPath.read(uri, inOwnSessions(request))),
     async consent({ principal, name, request, returnUrl }, signal) {
       await userCredentials.finalize({ ...request, principal, returnUrl }, signal);
       const { server, tool } = catalog.locate(name) ?? {};

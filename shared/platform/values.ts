@@ -1,4 +1,4 @@
-// Small helpers on text and lists.
+// Small helpers on text, lists and objects.
 import { hash } from 'node:crypto';
 
 import manifest from '../../package.json' with { type: 'json' };
@@ -20,6 +20,14 @@ export function clip(text: string, maxLength: number = Number.POSITIVE_INFINITY)
 
 export function jsonBytes(value: unknown): number {
   return Buffer.byteLength(JSON.stringify(value));
+}
+
+/** `{ ...first, ...second }`, for what every call does: on Node 20, adding to a leading spread takes fifteen times as long. */
+export function merged<First extends object | undefined, Second extends object | undefined>(
+  first: First,
+  second: Second,
+): First & Second {
+  return Object.assign({}, first, second);
 }
 
 /** Orders by code unit, which is the same on every machine. */

@@ -3,7 +3,15 @@
 
 import { lentTokens, ownerIdOf, pseudonymOf } from '../auth/index.ts';
 import type { Principal } from '../auth/principal.ts';
-import { clip, copyJson, type JsonObject, stringifyJson, tryParseJson, untilAborted } from '../platform/index.ts';
+import {
+  clip,
+  copyJson,
+  type JsonObject,
+  merged,
+  stringifyJson,
+  tryParseJson,
+  untilAborted,
+} from '../platform/index.ts';
 import { log, withSpan } from '../telemetry/index.ts';
 import { checkArguments } from './arguments.ts';
 import { type Audit, type AuditEntry, nameOf, type RefusalReason } from './audit.ts';
@@ -156,7 +164,7 @@ export function createCallPath({ rules, roster, hooks, audit, usage, locate }: C
         lentTokens.get(principal)?.get(tool.server?.id ?? ''),
       );
       const hasFailed = outcome.status === 'done' && outcome.result.isError;
-      record(request, amend(entry, { outcome: hasFailed ? 'failed' : outcome.status }));
+      record(request, merged(entry, { outcome: hasFailed ? 'failed' : outcome.status } as const));
       if (outcome.status !== 'done') {
         if (outcome.status !== 'interrupted') span.fail('tool_error');
         return outcome;
@@ -211,7 +219,7 @@ export function createCallPath({ rules, roster, hooks, audit, usage, locate }: C
 
     const { effect: ruled, approvers, rule } = rules.for(principal).decide(tool, { principal, args });
     const effect = toConfirm && ruled === 'allow' ? 'ask' : ruled;
-    const entry = amend(entryFor(request, args), { decision: effect, rule });
+    const entry = merged(entryFor(request, args), { decision: effect, rule });
     if (effect === 'deny')
       return refuseCall(request, notRun('a rule forbids this call with these arguments'), 'rule', entry);
     const approvedBy = approval && (approval.approvedBy?.toLowerCase() ?? nameOf(principal));
@@ -249,7 +257,7 @@ export function createCallPath({ rules, roster, hooks, audit, usage, locate }: C
     return {
       status: 'cleared',
       readOnly,
-      send: () => send(request, event, { readOnly, entry: amend(entry, { approvedBy, approvalId: approval?.id }) }),
+      send: () => send(request, event, { readOnly, entry: merged(entry, { approvedBy, approvalId: approval?.id }) }),
     };
   }
 
@@ -281,11 +289,6 @@ export function createCallPath({ rules, roster, hooks, audit, usage, locate }: C
       return refusal ? notRun(refusal.words) : noSuchTool(name);
     },
   };
-}
-
-/** For what every call does. On Node 20, adding fields after a spread takes fifteen times as long. */
-function amend(entry: AuditEntry, fields: Partial<AuditEntry>): AuditEntry {
-  return Object.assign({}, entry, fields);
 }
 
 /** A token that a request has lent is never stored, even if its server quotes it. A very short one may be any word. */

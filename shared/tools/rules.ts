@@ -10,7 +10,7 @@ import {
   type ToolPattern,
   variableOf,
 } from '../config/index.ts';
-import { hashId, type JsonObject, matchesAny, oncePer, wildcardTest } from '../platform/index.ts';
+import { hashId, type JsonObject, matchesAny, merged, oncePer, wildcardTest } from '../platform/index.ts';
 import type { Roster } from './people.ts';
 import { descriptionOf, type Tool, type ToolInfo, type ToolServer } from './tool.ts';
 import type { RuleView } from './views.ts';
@@ -140,7 +140,7 @@ export function createRules({ toolPolicy, config }: Pick<Settings, 'toolPolicy' 
         const decision = chainsFor(tool)
           .map((chain) => follow(chain, { args, user: person, agent }))
           .reduce(stricter);
-        return Object.assign({}, decision, { effect: effectOf(decision, tool) });
+        return merged(decision, { effect: effectOf(decision, tool) });
       },
       describe(tool) {
         const { name, definition, server, readOnly } = tool;

@@ -8,6 +8,7 @@ import { type Fetch, headerOf, NetworkError, ResponseTooLargeError } from '../..
 import {
   isJsonObject,
   type JsonObject,
+  merged,
   SECOND,
   stringifyJson,
   tryParseJson,
@@ -164,7 +165,7 @@ export class StreamableHttp implements Channel {
     const accept = 'application/json, text/event-stream';
     const init = {
       method: 'POST',
-      headers: { accept, 'content-type': 'application/json', ...headers, ...this.#session },
+      headers: merged(headers, { accept, 'content-type': 'application/json', ...this.#session }),
       body: stringifyJson(message),
       signal,
     };

@@ -11,7 +11,16 @@ import {
 import * as z from 'zod';
 import { CredentialError } from '../../auth/index.ts';
 import type { Fetch } from '../../http/index.ts';
-import { clip, type JsonObject, KB, SECOND, TimeoutError, untilAborted, VERSION } from '../../platform/index.ts';
+import {
+  clip,
+  type JsonObject,
+  KB,
+  merged,
+  SECOND,
+  TimeoutError,
+  untilAborted,
+  VERSION,
+} from '../../platform/index.ts';
 import type { Progress, SchemaSubset, ToolDefinition, ToolListing, ToolResult } from '../../tools/tool.ts';
 import { isOutage, SlowCallError } from '../outages.ts';
 import { type Channel, HttpSse, StreamableHttp } from './channels.ts';
@@ -171,7 +180,7 @@ export class Connection {
 
   async callTool(tool: ToolDefinition, args: JsonObject, options: RequestOptions): Promise<ToolResult> {
     const headers = this.#client.getProtocolEra() === 'modern' ? argumentHeaders(tool.inputSchema, args) : undefined;
-    const reply = await this.#request('tools/call', { name: tool.name, arguments: args }, { headers, ...options });
+    const reply = await this.#request('tools/call', { name: tool.name, arguments: args }, merged(options, { headers }));
     const { content, structuredContent, toolResult, isError, resultType: _, ...rest } = reply;
     // The first revision had `toolResult` in place of content.
     const data = structuredContent ?? toolResult ?? undefined;
@@ -215,8 +224,8 @@ export class Connection {
 
   async #send(method: string, params: JsonObject, options: RequestOptions): Promise<JsonObject> {
     try {
-      return (await this.#client.request({ method, params }, anyResult, { resetTimeoutOnProgress: true, ...options }))
-        .original as JsonObject;
+      const patient = merged(options, { resetTimeoutOnProgress: true });
+      return (await this.#client.request({ method, params }, anyResult, patient)).original as JsonObject;
     } catch (error) {
       options.signal.throwIfAborted();
       if (!(error instanceof SdkError && error.code === SdkErrorCode.RequestTimeout)) throw fromSdkError(error);

@@ -6,7 +6,7 @@ import {
   type Transport,
   type TransportSendOptions,
 } from '@modelcontextprotocol/client';
-import { clip, isJsonObject, type JsonObject, SECOND, VERSION, withTimeout } from '../../platform/index.ts';
+import { clip, isJsonObject, type JsonObject, merged, SECOND, VERSION, withTimeout } from '../../platform/index.ts';
 import { type Attributes, currentTraceparent, type Span, withSpan } from '../../telemetry/index.ts';
 import type { Channel, Outgoing } from './channels.ts';
 import { headerValue, routingHeaders, SERVER_INFO_KEY, spanOf } from './conventions.ts';
@@ -137,9 +137,9 @@ export class ChannelTransport implements Transport {
     const meta = request.params?._meta;
     // Like an id, a token must not repeat within a session.
     const progressToken = meta?.progressToken === undefined ? undefined : request.id;
-    const params = { ...request.params, _meta: Object.assign({}, meta, { traceparent, progressToken }) };
+    const params = { ...request.params, _meta: merged(meta, { traceparent, progressToken }) };
     const { result, error } = await this.channel.exchange(traceparent || meta ? { ...request, params } : request, {
-      headers: Object.assign({}, headers, this.#headers(), routingHeaders(request)),
+      headers: merged(headers, merged(this.#headers(), routingHeaders(request))),
       signal,
     });
     if (error) {

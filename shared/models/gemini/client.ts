@@ -6,7 +6,7 @@ import { PassThroughClient } from 'google-auth-library';
 import { authenticatedFetch, type CredentialProvider } from '../../auth/index.ts';
 import type { Settings } from '../../config/index.ts';
 import { type Fetch, GoogleApiError, httpFetch } from '../../http/index.ts';
-import { isJsonObject, markNumbers, tryParseJson } from '../../platform/index.ts';
+import { isJsonObject, markNumbers, merged, tryParseJson } from '../../platform/index.ts';
 import { MAX_RESPONSE_BYTES } from '../reply.ts';
 
 export interface Gemini {
@@ -56,7 +56,7 @@ const NO_HEADERS = new Headers();
  */
 function readableBySdk(fetch: Fetch): Fetch {
   return async (url, init) => {
-    const response = await fetch(url, { maxResponseBytes: MAX_RESPONSE_BYTES, ...init });
+    const response = await fetch(url, merged(init, { maxResponseBytes: MAX_RESPONSE_BYTES }));
     if (!response.ok) throw new GoogleApiError('Gemini', response, tryParseJson(await response.text()));
     const { ok, status, statusText } = response;
     const json = async (): Promise<unknown> => JSON.parse(markNumbers(await response.text()));
