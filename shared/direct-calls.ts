@@ -58,7 +58,8 @@ export function createDirectCalls({ catalog, callPath, usage, audit, userCredent
   function inOwnSessions<Call extends Pick<DirectCall, 'principal'>>(call: Call): Call & Pick<CallRequest, 'sessions'> {
     const { principal } = call;
     const owner = `${ownerIdOf(principal)} ${principal.agent}`;
-    const own = serverSessions.get(owner) ?? { principal, byServer: new Map() };
+    // A copy, since a request's tokens are kept for as long as its own principal is.
+    const own = serverSessions.get(owner) ?? { principal: { ...principal }, byServer: new Map() };
     serverSessions.set(owner, own);
     return merged(call, { sessions: { owner, byServer: own.byServer } });
   }

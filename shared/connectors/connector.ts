@@ -8,7 +8,7 @@ import type { Contact } from './outages.ts';
 
 export const MAX_REPLY_BYTES = 8 * MB;
 
-/** For the replies that are on their way in, from all servers. Memory belongs to the process, and so does this. */
+/** For servers' replies on their way in, and through the gateway on their way out. Memory belongs to the process, and so does this. */
 export const replyMemory = new MemoryBudget({ capacity: 24 * MB, allowance: 64 * KB });
 
 /** The way to one server, with the credential that goes there. */

@@ -13,6 +13,7 @@ import {
   Server,
   SUPPORTED_PROTOCOL_VERSIONS,
 } from '@modelcontextprotocol/server';
+import pLimit, { type LimitFunction } from 'p-limit';
 import { ownerIdOf, type Principal } from '../auth/index.ts';
 import {
   decodeHeaderValue,
@@ -22,8 +23,16 @@ import {
   SERVER_INFO_KEY,
   spanOf,
 } from '../connectors/mcp/conventions.ts';
-import { HttpError, jsonResponse, readJson, toHttpError } from '../http/index.ts';
-import { isJsonObject, type JsonObject, MB, roundNumbers, VERSION } from '../platform/index.ts';
+import { HttpError, jsonResponse, readJson, SMALL_BODY_BYTES, toHttpError } from '../http/index.ts';
+import {
+  isJsonObject,
+  type JsonObject,
+  MB,
+  MemoryBudget,
+  type Reservation,
+  roundNumbers,
+  VERSION,
+} from '../platform/index.ts';
 import type { Services } from '../runtime.ts';
 import { withSpan } from '../telemetry/index.ts';
 import type { CallContext } from './context.ts';
@@ -44,15 +53,29 @@ interface Incoming {
   readonly http: Request;
   readonly principal: Principal;
   readonly isModern: boolean;
+  readonly hold: Hold;
+  /** For a batch, whose calls take turns. */
+  readonly inTurn?: LimitFunction;
+}
+
+/** A request's share of memory. It lasts until its calls have ended, which may be long after its stream has begun. */
+interface Hold {
+  readonly room: Reservation;
+  readonly calls: Array<Promise<void>>;
 }
 
 const MAX_BODY_BYTES = 4 * MB;
 const MAX_BATCH = 32;
+/** Every reply that is under way takes some memory without waiting for it. */
+const BATCH_CALLS_AT_ONCE = 8;
 const REFUSED = -32000;
 const HEADER_MISMATCH = -32020;
 const SERVER_INFO = { name: 'docent', version: VERSION };
 const INSTRUCTIONS =
   'The organisation\'s tools, under its rules. A result that starts with "Not run" means that nothing happened. If it has a link, show that to the user, and make the same call again once they have used it.';
+
+/** By the size of their bodies, of which a call makes several copies. Memory belongs to the process, and so does this. */
+const requestMemory = new MemoryBudget({ capacity: 12 * MB, allowance: SMALL_BODY_BYTES });
 
 export function createEndpoint(services: Services): (http: Request, principal: Principal) => Promise<Response> {
   const methods = createMethods(services);
@@ -129,10 +152,11 @@ export function createEndpoint(services: Services): (http: Request, principal: P
     const { name, attributes } = spanOf(request, incoming.http.headers.get('mcp-protocol-version') ?? undefined);
     const parent = isJsonObject(params?._meta) ? params._meta.traceparent : undefined;
     const traceparent = typeof parent === 'string' ? parent : undefined;
-    return withSpan(name, { kind: 'server', attributes, traceparent }, (span) =>
+    const response = withSpan(name, { kind: 'server', attributes, traceparent }, (span) =>
       cancellable(incoming, id, async (signal) => {
         try {
-          const result = await resultOf(request, incoming, { send, signal });
+          const call = (): Promise<JsonObject> => resultOf(request, incoming, { send, signal });
+          const result = await (incoming.inTurn?.(call) ?? call());
           if (result.isError) span.fail('tool_error');
           return { jsonrpc: '2.0', id, result };
         } catch (cause) {
@@ -142,6 +166,9 @@ export function createEndpoint(services: Services): (http: Request, principal: P
         }
       }),
     );
+    // Without its value, which must not stay in memory while the rest of a batch runs.
+    incoming.hold.calls.push(response.then(() => {}));
+    return response;
   }
 
   const isOwn = (message: unknown): message is RpcRequest =>
@@ -165,18 +192,18 @@ export function createEndpoint(services: Services): (http: Request, principal: P
   /** Revision 2025-03-26 has these. Each message is served as it would be alone. */
   function batch(messages: readonly unknown[], incoming: Incoming): Promise<Response> {
     if (messages.length > MAX_BATCH) throw new HttpError(413, `A batch holds at most ${MAX_BATCH} messages.`);
-    return jsonOrStream(incoming.http, async (send) => {
-      const responses = messages.map(async (message) =>
-        isOwn(message) ? respond(message, incoming, send) : messageIn(await bySdk(message, incoming)),
-      );
-      return (await Promise.all(responses)).filter(isJsonObject);
-    });
+    const inTurn = pLimit(BATCH_CALLS_AT_ONCE);
+    return jsonOrStream(incoming.http, (send) =>
+      messages.map(async (message) =>
+        isOwn(message) ? respond(message, { ...incoming, inTurn }, send) : messageIn(await bySdk(message, incoming)),
+      ),
+    );
   }
 
-  async function serve(http: Request, principal: Principal): Promise<Response> {
+  async function serve(http: Request, principal: Principal, hold: Hold): Promise<Response> {
     const { headers } = http;
     if (!isJsonContentType(headers.get('content-type'))) throw new HttpError(415, 'Send the body as application/json.');
-    const body = await readJson(http, MAX_BODY_BYTES);
+    const body = await readJson(http, MAX_BODY_BYTES, hold.room);
     if (body === undefined) throw new HttpError(400, 'The request has no body.');
     const version = headers.get('mcp-protocol-version') ?? undefined;
     const route = classifyInboundRequest({
@@ -185,7 +212,7 @@ export function createEndpoint(services: Services): (http: Request, principal: P
       mcpMethodHeader: headers.get('mcp-method') ?? undefined,
       body,
     });
-    const incoming = { http, principal, isModern: route.kind === 'modern' };
+    const incoming = { http, principal, isModern: route.kind === 'modern', hold };
     const isSpoken =
       route.kind === 'modern'
         ? route.classification.revision === FIRST_MODERN_REVISION
@@ -203,11 +230,17 @@ export function createEndpoint(services: Services): (http: Request, principal: P
     return jsonOrStream(incoming.http, (send) => respond(body, incoming, send));
   }
 
-  return (http, principal) =>
-    serve(http, principal).catch((error: unknown) => {
+  return async (http, principal) => {
+    const hold = { room: requestMemory.reserve(), calls: [] };
+    try {
+      return await serve(http, principal, hold);
+    } catch (error) {
       const { status, message } = toHttpError(error);
       return refusal(status, { code: status === 400 ? ProtocolErrorCode.ParseError : REFUSED, message });
-    });
+    } finally {
+      void Promise.allSettled(hold.calls).then(hold.room.release);
+    }
+  };
 }
 
 function createServer(): Server {

@@ -6,9 +6,9 @@ import { HOUR, hashId, type JsonObject, jsonBytes, KB, newUuid, now } from '../p
 import type { Services } from '../runtime.ts';
 import { readRecord, recordContent, StoreConflictError } from '../store/index.ts';
 import { log } from '../telemetry/index.ts';
-import { approvalPath, approvalSubjectOf, GRANT_LIFETIME } from '../tools/approvals.ts';
+import { approvalPath, approvalSubjectOf, GRANT_LIFETIME, gatewayIdStart } from '../tools/approvals.ts';
 import { digestOf, nameOf } from '../tools/audit.ts';
-import { type Grant, notRun } from '../tools/call-path.ts';
+import { type Grant, notRun, type Refusal } from '../tools/call-path.ts';
 import type { Interrupt, NotRun, Tool } from '../tools/tool.ts';
 import type { ApprovalView } from '../tools/views.ts';
 
@@ -60,10 +60,10 @@ export class CallApproval {
   }
 
   /** The decision on this call, if there is one. A refusal is told once, after which the call may ask again. */
-  async find(approvers: readonly string[] | undefined): Promise<Grant | NotRun | undefined> {
-    const { principal, tool, args } = this.#call;
+  async find(approvers: readonly string[] | undefined, args = this.#call.args): Promise<Grant | NotRun | undefined> {
+    const { principal, tool } = this.#call;
     const asker = [ownerIdOf(principal), nameOf(principal), principal.agent];
-    this.#key = `mcp-${hashId(...asker, tool.fingerprint, digestOf(args), ...(approvers ?? []))}-`;
+    this.#key = gatewayIdStart(...asker, tool.fingerprint, digestOf(args), ...(approvers ?? []));
     const stored = await this.#read(approvalPath(principal, { id: this.#key, approvers }));
     const { record } = stored;
     if (!record?.decision || record.isSpent) return undefined;
@@ -78,14 +78,12 @@ export class CallApproval {
   /** After `find`: the request that waits for a decision, which is a new one unless a copy has made it already. */
   async open(interrupt: Extract<Interrupt, { type: 'approval' }>): Promise<ApprovalView | NotRun> {
     const { principal, tool } = this.#call;
-    const { approvals, settings } = this.#services;
+    const { approvals, settings, callPath } = this.#services;
     const { args, approvers } = interrupt;
     const stored = this.#stored as Stored;
     if (this.waiting) return this.waiting;
-    if (jsonBytes(args) > MAX_ARGS_BYTES)
-      return notRun(`a call that needs approval may have ${MAX_ARGS_BYTES / KB} KB of arguments`);
-    const refusal = await this.#overLimit();
-    if (refusal) return refusal;
+    const refusal = await this.#refusalToOpen(args);
+    if (refusal) return callPath.refuse({ principal, name: tool.name, args }, refusal);
 
     const { usedBy, lastSentAt } = stored.record ?? {};
     const view = approvals.viewOf(principal, {
@@ -108,16 +106,18 @@ export class CallApproval {
     );
   }
 
-  async #overLimit(): Promise<NotRun | undefined> {
-    const { principal, tool } = this.#call;
-    const { store, audit } = this.#services;
-    const [counter] = await store.get([counterPath(principal, now())]);
+  async #refusalToOpen(args: JsonObject): Promise<Refusal | undefined> {
+    if (jsonBytes(args) > MAX_ARGS_BYTES)
+      return {
+        reason: 'arguments',
+        words: `a call that needs approval may have ${MAX_ARGS_BYTES / KB} KB of arguments`,
+      };
+    const [counter] = await this.#services.store.get([counterPath(this.#call.principal, now())]);
     if ((counter?.counts?.open ?? 0) < MAX_OPEN_REQUESTS) return undefined;
-    const subject = { server: tool.server?.name, serverId: tool.server?.id, tool: tool.definition.name };
-    audit.write(principal, { event: 'refusal', ...subject, decision: 'deny', reason: 'limit' });
-    return notRun(
-      `this user has ${MAX_OPEN_REQUESTS} open requests for approval from this hour. Make the calls that have been decided, or wait until the hour ends`,
-    );
+    return {
+      reason: 'limit',
+      words: `this user has ${MAX_OPEN_REQUESTS} open requests for approval from this hour. Make the calls that have been decided, or wait until the hour ends`,
+    };
   }
 
   async #use(stored: Stored, record: GrantRecord): Promise<boolean> {

@@ -75,9 +75,9 @@ export const OWN_TOOLS = [SEARCH_TOOLS, CALL_READ_TOOL, CALL_TOOL];
 
 /** Before revision 2026-07-28, structured content had to be an object. */
 export function listed({ name, definition }: Tool, isModern: boolean): ToolDefinition {
-  const { inputSchema, outputSchema } = definition;
+  const { inputSchema, outputSchema, examples: _, ...rest } = definition;
   const output = outputSchema?.type === 'object' ? objectSchema(outputSchema) : isModern ? outputSchema : undefined;
-  return { ...definition, name, inputSchema: objectSchema(inputSchema), outputSchema: output };
+  return { ...rest, name, inputSchema: objectSchema(inputSchema), outputSchema: output };
 }
 
 /** The same schema in the form that MCP asks for. The SDKs' clients refuse a whole list for one tool that lacks it. */

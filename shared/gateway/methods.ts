@@ -8,12 +8,12 @@ import type { Services } from '../runtime.ts';
 import { checkArguments } from '../tools/arguments.ts';
 import { notRun } from '../tools/call-path.ts';
 import { type Outcome, resultOf, type Tool, type ToolDefinition, type ToolResult, textBlock } from '../tools/tool.ts';
-import { answerConsent, openConsent } from './consents.ts';
+import { openConsent } from './consents.ts';
 import type { CallContext, Reply } from './context.ts';
 import { CallApproval } from './grants.ts';
 import { Links } from './links.ts';
 import { CALL_READ_TOOL, listed, OWN_TOOLS, SEARCH_TOOLS } from './listing.ts';
-import { askForApproval, askForConsent, awaitConsent, takeDecision } from './waiting.ts';
+import { askForApproval, askForConsent, awaitConsent, takeDecision, takeDecline } from './waiting.ts';
 
 export type Method = (params: JsonObject, context: CallContext) => Promise<Reply>;
 
@@ -65,8 +65,12 @@ export function createMethods(services: Services): ReadonlyMap<string, Method> {
   async function callOwn(own: ToolDefinition, given: JsonObject, context: CallContext): Promise<Reply> {
     const { principal, signal } = context;
     const checked = checkArguments(own, { ...given, arguments: given.arguments ?? {} }, ownerIdOf(principal));
-    if (checked.fault !== undefined) return ended(notRun(checked.fault));
-    if (own === SEARCH_TOOLS) return search(given.queries as string[], context);
+    if (own === SEARCH_TOOLS)
+      return checked.fault === undefined ? search(given.queries as string[], context) : ended(notRun(checked.fault));
+    if (checked.fault !== undefined) {
+      const name = typeof given.name === 'string' ? given.name : own.name;
+      return ended(callPath.refuse({ principal, name, args: given }, { reason: 'arguments', words: checked.fault }));
+    }
     // As they were given: what a null in them means is for the tool's own schema to say.
     const attempt = { principal, name: given.name as string, args: (given.arguments ?? {}) as JsonObject };
     const tool = await directCalls.find(principal, attempt.name, signal);
@@ -95,6 +99,10 @@ export function createMethods(services: Services): ReadonlyMap<string, Method> {
   async function run(tool: Tool, args: JsonObject, context: CallContext): Promise<Reply> {
     const { principal, signal, onProgress, answer } = context;
     const approval = new CallApproval(services, { principal, tool, args });
+    if (answer && (await takeDecline(services, context))) {
+      const words = 'the user declined to consent. Do not make this call again unless they ask for that';
+      return ended(callPath.refuse({ principal, name: tool.name, args }, { reason: 'declined', words }));
+    }
     if (answer) await awaitConsent(services, context);
     const outcome = await directCalls.call({
       principal,
@@ -102,10 +110,10 @@ export function createMethods(services: Services): ReadonlyMap<string, Method> {
       args,
       signal,
       onProgress,
-      async findGrant(approvers) {
-        const decision = await approval.find(approvers);
+      async findGrant(approvers, restated) {
+        const decision = await approval.find(approvers, restated);
         const isAnswered = approval.waiting && (await takeDecision(services, context, approval.waiting));
-        return isAnswered ? approval.find(approvers) : decision;
+        return isAnswered ? approval.find(approvers, restated) : decision;
       },
     });
     if (outcome.status === 'done') {
@@ -125,9 +133,7 @@ export function createMethods(services: Services): ReadonlyMap<string, Method> {
       return 'status' in request ? ended(request) : askForApproval(services, context, request);
     }
     const id = await openConsent(services, principal, { tool, request: interrupt.request });
-    if (answer?.id !== id || answer.action !== 'decline') return askForConsent(services, context, { id, tool });
-    await answerConsent(services, principal, { id, signal });
-    return ended(notRun('the user declined to consent. Do not make this call again unless they ask for that'));
+    return askForConsent(services, context, { id, tool });
   }
 
   async function readResource({ uri }: JsonObject, context: CallContext): Promise<Reply> {

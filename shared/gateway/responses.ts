@@ -1,40 +1,164 @@
 // The form in which responses travel: plain JSON, or an event stream for a client that takes one.
 
-import { jsonResponse, streamResponse } from '../http/index.ts';
-import { type JsonObject, SECOND, stringifyJson, tryParseJson } from '../platform/index.ts';
+import type { UnderlyingSource } from 'node:stream/web';
+import { replyMemory } from '../connectors/connector.ts';
+import { JSON_HEADERS, jsonResponse, toHttpError } from '../http/index.ts';
+import { isJsonObject, type JsonObject, KB, SECOND, stringifyJson, tryParseJson } from '../platform/index.ts';
 
 export type Send = (message: JsonObject) => void;
 
-const HEARTBEAT = 15 * SECOND;
+/** How a body holds its messages. */
+interface Framing {
+  readonly headers: Readonly<Record<string, string>>;
+  frame(message: string, isFirst: boolean): string;
+  readonly ending?: string;
+  readonly heartbeat?: string;
+}
+
 const STREAM = 'text/event-stream';
-const STREAM_HEADERS = { 'content-type': STREAM, 'cache-control': 'no-store', 'x-accel-buffering': 'no' };
+
+const EVENTS: Framing = {
+  headers: { 'content-type': STREAM, 'cache-control': 'no-store', 'x-accel-buffering': 'no' },
+  frame: (message) => `event: message\ndata: ${message}\n\n`,
+  heartbeat: ': waiting\n\n',
+};
+const OBJECT: Framing = { headers: JSON_HEADERS, frame: (message) => message };
+const ARRAY: Framing = {
+  headers: JSON_HEADERS,
+  frame: (message, isFirst) => (isFirst ? '[' : ',') + message,
+  ending: ']',
+};
+
+const HEARTBEAT_INTERVAL = 15 * SECOND;
+/** A longer body is handed to the socket in pieces of this size, as fast as its client reads. */
+const PIECE_BYTES = 256 * KB;
+/** A server's reply grows to about four times its size when it is parsed. Bytes that only wait for a client do not. */
+const UNREAD_WEIGHT = 1 / 4;
+/** How long a client may leave a response unread while others wait for its memory. */
+const READING_PATIENCE = 20 * SECOND;
 
 const takesStream = ({ headers }: Request): boolean => headers.get('accept')?.toLowerCase().includes(STREAM) === true;
 const isStream = ({ headers }: Response): boolean => headers.get('content-type')?.startsWith(STREAM) === true;
 
-/** Plain JSON, unless something has to reach the client first. `work` gets no `send` if the client takes no stream. */
+/**
+ * Plain JSON, unless something has to reach the client first. `work` gives one response, or those of a batch, and gets no
+ * `send` if the client takes no stream. A large batch is never held whole: its responses leave as they come.
+ */
 export function jsonOrStream(
   request: Request,
-  work: (send?: Send) => Promise<JsonObject | JsonObject[]>,
+  work: (send?: Send) => Promise<JsonObject> | Array<Promise<unknown>>,
 ): Promise<Response> {
   return new Promise((resolve, reject) => {
-    let write: ((text: string) => void) | undefined;
-    const send: Send = (message) => {
-      if (!write) resolve(streamResponse(STREAM_HEADERS, stream));
-      write?.(`event: message\ndata: ${stringifyJson({ jsonrpc: '2.0', ...message })}\n\n`);
-    };
-    async function stream(writeText: (text: string) => void): Promise<void> {
-      write = writeText;
-      const heartbeat = setInterval(writeText, HEARTBEAT, ': waiting\n\n');
-      for (const message of [await working.finally(() => clearInterval(heartbeat))].flat()) send(message);
+    /** The responses so far, in the order of their requests, until the body has begun. */
+    const held: string[] = [];
+    let heldLength = 0;
+    let body: StreamedBody | undefined;
+
+    function begin(framing: Framing): StreamedBody {
+      const begun = new StreamedBody(framing);
+      for (const message of held.splice(0).filter(Boolean)) begun.add(message);
+      resolve(begun.response);
+      return begun;
     }
-    const working = work(takesStream(request) ? send : undefined);
-    working.then((body) => write ?? resolve(plainResponse(body)), reject);
+
+    function send(message: JsonObject): void {
+      body ??= begin(EVENTS);
+      body.add(stringifyJson({ jsonrpc: '2.0', ...message }));
+    }
+
+    const mayStream = takesStream(request);
+    const working = work(mayStream ? send : undefined);
+    const isBatch = Array.isArray(working);
+
+    async function take(responding: Promise<unknown>, index: number): Promise<void> {
+      const response = await responding;
+      if (!isJsonObject(response)) return;
+      const message = stringifyJson(response);
+      if (body) return body.add(message);
+      held[index] = message;
+      heldLength += message.length;
+      if (heldLength > PIECE_BYTES) body = begin(!isBatch ? OBJECT : mayStream ? EVENTS : ARRAY);
+    }
+
+    Promise.all([working].flat().map(take)).then(
+      () => (body ? body.end() : resolve(plainResponse(held.filter(Boolean), isBatch))),
+      (error: unknown) => (body ? body.breakOff(toHttpError(error)) : reject(error)),
+    );
   });
 }
 
-function plainResponse(body: JsonObject | JsonObject[]): Response {
-  return Array.isArray(body) && body.length === 0 ? new Response(null, { status: 202 }) : jsonResponse(body);
+function plainResponse(messages: readonly string[], isBatch: boolean): Response {
+  if (messages.length === 0) return new Response(null, { status: 202 });
+  return new Response(isBatch ? `[${messages.join()}]` : messages[0], { headers: JSON_HEADERS });
+}
+
+/** What its client has not read yet counts against the memory for servers' replies, and so holds further ones back. */
+class StreamedBody {
+  readonly response: Response;
+  readonly #framing: Framing;
+  readonly #heartbeat: NodeJS.Timeout | undefined;
+  readonly #room = replyMemory.reserve((reason) => {
+    if (performance.now() > this.#unreadSince + READING_PATIENCE) this.breakOff(reason);
+  });
+  /** Unset once the body has been closed, broken off or cancelled. */
+  #stream: ReadableStreamDefaultController<Uint8Array> | undefined;
+  #unreadBytes = 0;
+  #unreadSince = 0;
+  #isEmpty = true;
+  #hasEnded = false;
+
+  constructor(framing: Framing) {
+    const { headers, heartbeat } = framing;
+    this.#framing = framing;
+    const source: UnderlyingSource<Uint8Array> = {
+      start: (controller) => (this.#stream = controller),
+      pull: () => this.#onAllRead(),
+      cancel: () => this.#leave(),
+    };
+    this.response = new Response(new ReadableStream(source, { highWaterMark: 0 }), { headers });
+    if (heartbeat) this.#heartbeat = setInterval(() => this.#write(heartbeat), HEARTBEAT_INTERVAL);
+  }
+
+  add(message: string): void {
+    this.#write(this.#framing.frame(message, this.#isEmpty));
+    this.#isEmpty = false;
+  }
+
+  end(): void {
+    clearInterval(this.#heartbeat);
+    this.#write(this.#framing.ending ?? '');
+    this.#hasEnded = true;
+    if (this.#unreadBytes === 0) this.#onAllRead();
+  }
+
+  breakOff(reason: Error): void {
+    this.#stream?.error(reason);
+    this.#leave();
+  }
+
+  #write(text: string): void {
+    if (!this.#stream) return;
+    const bytes = Buffer.from(text);
+    if (this.#unreadBytes === 0) this.#unreadSince = performance.now();
+    this.#unreadBytes += bytes.length;
+    this.#room.occupy(this.#unreadBytes * UNREAD_WEIGHT);
+    for (let start = 0; start < bytes.length; start += PIECE_BYTES)
+      this.#stream.enqueue(bytes.subarray(start, start + PIECE_BYTES));
+  }
+
+  #onAllRead(): void {
+    this.#unreadBytes = 0;
+    this.#room.release();
+    if (!this.#hasEnded) return;
+    this.#stream?.close();
+    this.#leave();
+  }
+
+  #leave(): void {
+    this.#stream = undefined;
+    clearInterval(this.#heartbeat);
+    this.#room.release();
+  }
 }
 
 /** The SDK's response to one message. It sends nothing before that, so a stream of its own has one event. */

@@ -5,11 +5,12 @@ import { DEFAULT_USER_ID } from '../config/config.ts';
 import { revealHidden } from '../platform/hidden.ts';
 import { DocentError, type JsonObject, now, SECOND, stringifyJson } from '../platform/index.ts';
 import type { Services } from '../runtime.ts';
+import { isGatewayApproval } from '../tools/approvals.ts';
 import { notRun } from '../tools/call-path.ts';
 import { resultOf, type Tool } from '../tools/tool.ts';
 import type { ApprovalView } from '../tools/views.ts';
-import { findConsent } from './consents.ts';
-import type { CallContext, Reply } from './context.ts';
+import { answerConsent, findConsent } from './consents.ts';
+import type { Answer, CallContext, Reply } from './context.ts';
 
 /** Nobody reads more than this in a client's dialog, and it may cut the rest off. The page shows all. */
 const MAX_QUESTION_LENGTH = 4000;
@@ -44,9 +45,20 @@ export async function takeDecision(
   return true;
 }
 
+const isAboutConsent = ({ id }: Answer): boolean => !isGatewayApproval(id);
+
+/** Whether the user has said no to a consent. That holds even if they have a token by now, from the page or from elsewhere. */
+export async function takeDecline(services: Services, { principal, answer, signal }: CallContext): Promise<boolean> {
+  if (answer?.action !== 'decline' || !isAboutConsent(answer)) return false;
+  await answerConsent(services, principal, { id: answer.id, signal }).catch((error: unknown) => {
+    if (!(error instanceof DocentError && error.code === 'not-found')) throw error;
+  });
+  return true;
+}
+
 /** A client goes on as soon as it has opened the page, which is before the user has consented there. */
 export async function awaitConsent(services: Services, { principal, answer, signal }: CallContext): Promise<void> {
-  if (answer?.action !== 'accept' || answer.id.startsWith('mcp-')) return;
+  if (answer?.action !== 'accept' || !isAboutConsent(answer)) return;
   const isOver = async (): Promise<boolean> => !(await findConsent(services, principal, answer.id));
   await poll(isOver, { timeout: CONSENT_TIMEOUT, signal });
 }
@@ -55,7 +67,7 @@ export function askForApproval(services: Services, context: CallContext, approva
   const { id, server, serverDescription, tool, args, approvers, lastSentAt, expiresAt } = approval;
   const url = pageOf(services, context, id);
   const repeat = lastSentAt ? ` The same call was already sent at ${new Date(lastSentAt).toISOString()}.` : '';
-  if (context.elicits.form && !approvers && !context.answer?.id.startsWith('mcp-')) {
+  if (context.elicits.form && !approvers && (!context.answer || isAboutConsent(context.answer))) {
     const where = revealHidden(`${tool} on ${server}${serverDescription ? ` (${serverDescription})` : ''}`).replace(
       /\s+/g,
       ' ',

@@ -7,8 +7,10 @@ import {
   DocentError,
   type ErrorCode,
   isNestedDeeperThan,
+  KB,
   MAX_JSON_DEPTH,
   MB,
+  type Reservation,
   stringifyJson,
   tryParseJson,
 } from '../platform/index.ts';
@@ -42,11 +44,14 @@ const STATUS_BY_CODE: Readonly<Record<ErrorCode, number>> = {
   unavailable: 503,
 };
 
-const JSON_HEADERS = {
+export const JSON_HEADERS: Readonly<Record<string, string>> = {
   'content-type': 'application/json; charset=utf-8',
   'x-content-type-options': 'nosniff',
   'cache-control': 'no-store',
 };
+
+/** Such a body waits for no memory, and so is read in one piece, which is cheaper than a stream. */
+export const SMALL_BODY_BYTES = 128 * KB;
 
 const METHODS = ['GET', 'POST', 'PATCH', 'DELETE'];
 
@@ -90,14 +95,18 @@ function assertDecodable(path: string): void {
   }
 }
 
-/** Reads the body. One that is past the limit is refused unread, or as soon as that shows. */
-export async function readText(request: Request, limit: number = MB): Promise<string> {
+/**
+ * Reads the body. One that is past the limit is refused unread, or as soon as that shows. With `room`, a large one waits in
+ * its socket until there is memory for it, and the caller releases that.
+ */
+export async function readText(request: Request, limit: number = MB, room?: Reservation): Promise<string> {
   const { headers } = request;
   if ((headers.get('content-encoding')?.toLowerCase() ?? 'identity') !== 'identity') {
     throw new HttpError(415, 'Send the request body uncompressed.');
   }
   const length = headers.has('transfer-encoding') ? null : headers.get('content-length');
-  const reading = length === null ? readUpTo(request, limit) : Number(length) <= limit && request.arrayBuffer();
+  const isInOnePiece = length !== null && (!room || Number(length) <= SMALL_BODY_BYTES);
+  const reading = Number(length) <= limit && (isInOnePiece ? request.arrayBuffer() : readUpTo(request, limit, room));
   const body = await Promise.resolve(reading).catch((cause: unknown) => {
     throw new HttpError(400, 'The request body ended early.', { cause });
   });
@@ -105,20 +114,21 @@ export async function readText(request: Request, limit: number = MB): Promise<st
   throw new HttpError(413, `The request body is larger than the limit of ${limit} bytes.`);
 }
 
-async function readUpTo({ body }: Request, limit: number): Promise<Uint8Array | false> {
+async function readUpTo({ body, signal }: Request, limit: number, room?: Reservation): Promise<Uint8Array | false> {
   const chunks: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of body?.values({ preventCancel: true }) ?? []) {
     size += chunk.length;
     if (size > limit) return false;
     chunks.push(chunk);
+    await room?.resize(size, signal);
   }
   return Buffer.concat(chunks);
 }
 
 /** The parsed body, whatever its content type, or `undefined` if there is none. No error repeats any of it. */
-export async function readJson(request: Request, limit?: number): Promise<unknown> {
-  const text = await readText(request, limit);
+export async function readJson(request: Request, limit?: number, room?: Reservation): Promise<unknown> {
+  const text = await readText(request, limit, room);
   if (text.trim() === '') return undefined;
   const value = tryParseJson(text);
   if (value === undefined) throw new HttpError(400, 'The request body is not valid JSON.');

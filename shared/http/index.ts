@@ -1,5 +1,5 @@
 export * from './app.ts';
 export * from './fetch.ts';
 export * from './google-api.ts';
-export { headerOf, NetworkError, ResponseTooLargeError } from './response.ts';
+export { headerOf, IncomingResponse, NetworkError, ResponseTooLargeError } from './response.ts';
 export * from './retry.ts';

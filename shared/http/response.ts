@@ -71,6 +71,7 @@ export class IncomingResponse implements Response {
   readonly #exchange: Exchange;
   #headers: Headers | undefined;
   #body: ReadableStream<Uint8Array> | undefined;
+  #hasWaited = false;
 
   constructor(message: IncomingMessage, exchange: Exchange) {
     this.#message = message;
@@ -96,6 +97,13 @@ export class IncomingResponse implements Response {
     return this.#message.headers[name]?.toString();
   }
 
+  /** The server may close the connection while its reply waits for memory, unseen, and so fail the next request on it. */
+  readonly noteWait = (): void => {
+    const { socket } = this.#message;
+    if (!this.#hasWaited) this.#message.once('end', () => socket.destroy());
+    this.#hasWaited = true;
+  };
+
   get body(): ReadableStream<Uint8Array> {
     this.#body ??= this.#webStream();
     return this.#body;
@@ -104,7 +112,7 @@ export class IncomingResponse implements Response {
   async bytes(): Promise<Uint8Array<ArrayBuffer>> {
     if (this.bodyUsed) throw new TypeError('The body has already been read.');
     this.bodyUsed = true;
-    const bytes = await readStream(decoded(this.#message), this.#exchange).catch((cause: unknown) => {
+    const bytes = await readStream(decoded(this.#message), this.#exchange, this.noteWait).catch((cause: unknown) => {
       throw this.#failure(cause);
     });
     if (!bytes) throw this.#tooLarge();
@@ -177,6 +185,7 @@ export function headerOf(response: Response, name: string): string | undefined {
 function readStream(
   stream: Readable,
   { maxBytes, memory, signal }: Exchange,
+  onWait: () => void,
 ): Promise<Buffer<ArrayBuffer> | undefined> {
   const room = memory?.reserve((reason) => stream.destroy(reason));
   return new Promise<Buffer<ArrayBuffer> | undefined>((resolve, reject) => {
@@ -191,8 +200,10 @@ function readStream(
       if (size > maxBytes) return void resolve(void stream.destroy());
       chunks.push(chunk);
       const waiting = room?.resize(size, signal);
-      if (waiting) stream.pause();
-      waiting?.then(() => stream.resume(), reject);
+      if (!waiting) return;
+      stream.pause();
+      onWait();
+      waiting.then(() => stream.resume(), reject);
     });
     stream.on('end', () => resolve(Buffer.concat(chunks.splice(0))));
     stream.on('error', reject);

@@ -4,6 +4,8 @@
 export interface Reservation {
   /** Sets its size. Growing may wait for room, and gives a promise only then. Shrinking never waits. */
   resize(bytes: number, signal?: AbortSignal | null): Promise<void> | undefined;
+  /** Sets its size without waiting, for what is in memory already. Others wait the longer. */
+  occupy(bytes: number): void;
   release(): void;
 }
 
@@ -53,6 +55,7 @@ export class MemoryBudget {
     const holder = { order: this.#started++, granted: 0, since: 0, evict };
     return {
       resize: (bytes, signal) => this.#resize(holder, bytes, signal),
+      occupy: (bytes) => this.#grant(holder, bytes),
       release: () => void this.#resize(holder, 0),
     };
   }

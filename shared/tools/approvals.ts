@@ -41,6 +41,9 @@ const ownPath = (principal: Principal): string => `owners/${ownerIdOf(principal)
  * earlier request does not pass for one on a later.
  */
 const GATEWAY_ID = /^mcp-([\da-f]{32})-/;
+export const gatewayIdStart = (...call: readonly string[]): string => `mcp-${hashId(...call)}-`;
+export const isGatewayApproval = (id: string): boolean => GATEWAY_ID.test(id);
+
 /** At the gateway, the next identical call uses the decision, whenever that comes. So a decision there expires soon. */
 export const GRANT_LIFETIME = HOUR;
 
@@ -173,7 +176,7 @@ export class Approvals {
     }
     // A no must last as long as the pause that it answers.
     const inSession = approved ? this.#ttl : this.#sessionTtl;
-    const lifetime = GATEWAY_ID.test(id) ? Math.min(this.#ttl, GRANT_LIFETIME) : inSession;
+    const lifetime = isGatewayApproval(id) ? Math.min(this.#ttl, GRANT_LIFETIME) : inSession;
     const decided = { ...approval, decision: { approved, by }, expiresAt: now() + lifetime };
     try {
       const content = recordContent(decided, decided.expiresAt);

@@ -70,8 +70,11 @@ export interface Grant extends Approval {
 export interface CallRequest extends Attempt {
   readonly tool: Tool;
   readonly approval?: Approval;
-  /** For a door that is not handed approvals. It is asked only once the call has proved to need one. */
-  findGrant?(approvers: readonly string[] | undefined): Promise<Grant | NotRun | undefined>;
+  /**
+   * For a door that is not handed approvals. It is asked only once the call has proved to need one. `restated` is there
+   * if the connector has put what the person must approve in place of the arguments.
+   */
+  findGrant?(approvers: readonly string[] | undefined, restated?: JsonObject): Promise<Grant | NotRun | undefined>;
   readonly sessions: ServerSessions;
   readonly signal: AbortSignal;
   onProgress?(progress: Progress): void;
@@ -84,12 +87,18 @@ export interface ClearedCall {
   send(): Promise<Outcome>;
 }
 
+/** Why a door turns a call down: for the audit trail, and for the caller. */
+export interface Refusal {
+  readonly reason: RefusalReason;
+  readonly words: string;
+}
+
 export interface CallPath {
   check(request: CallRequest): Promise<Outcome | ClearedCall>;
   /** Reads a resource that a call of the tool has linked to, under the tool's rules, limits and `afterTool`. */
   read(uri: string, request: Omit<CallRequest, 'args'>): Promise<Outcome>;
   /** For a call that its door turns down. Without `refusal`, the door has no tool of that name for this principal. */
-  refuse(attempt: Attempt & { readonly name: string }, refusal?: { reason: RefusalReason; words: string }): NotRun;
+  refuse(attempt: Attempt & { readonly name: string }, refusal?: Refusal): NotRun;
 }
 
 /** @internal */
@@ -227,7 +236,7 @@ export function createCallPath({ rules, roster, hooks, audit, usage, locate }: C
       ? roster.mayApprove(approvers, { asker: nameOf(principal), approver: approvedBy })
       : approval;
     if (effect === 'ask' && !isApproved) {
-      const found = approval ? undefined : await request.findGrant?.(approvers);
+      const found = approval ? undefined : await request.findGrant?.(approvers, toConfirm);
       if (found && 'status' in found) return refuseCall(request, found, 'declined', entry);
       if (found) return clear(request, { info, given: found.args, grant: found });
       record(request, { ...entry, outcome: 'interrupted' });
@@ -250,6 +259,9 @@ export function createCallPath({ rules, roster, hooks, audit, usage, locate }: C
         'approval-used',
         entry,
       );
+    // Other calls may have taken the limit's last place while the grant was being used.
+    const lateRefusal = grant && overLimit(request, entry);
+    if (lateRefusal) return lateRefusal;
     if (tool.server) usage.count(principal, { toolCalls: 1 });
     // One approval is good for one sending, whatever the tool's mark or the rules say by now.
     const readOnly = tool.readOnly && !approval;

@@ -90,6 +90,33 @@ const turns = (messages: Array<string | object>) => async (world) => {
   return agent;
 };
 
+const callOf = (args: object, id = 1) => ({
+  jsonrpc: '2.0',
+  id,
+  method: 'tools/call',
+  params: { name: 'pages', arguments: args },
+});
+
+/** Each client waits before it reads its response, which must hold at least `bytes`. */
+const throughGateway =
+  (message: object, { bytes, pause = 0 }: { bytes: number; pause?: number }) =>
+  async (world) => {
+    const agent = await world.launch();
+    const init = { method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify(message) };
+    await atOnce(async () => {
+      const response = await httpFetch(`${agent.url}/mcp`, { ...init, maxResponseBytes: 2 ** 29 });
+      await sleep(pause);
+      assert.ok((await sizeOf(response)) > bytes);
+    });
+    return agent;
+  };
+
+async function sizeOf({ body }: Response) {
+  let bytes = 0;
+  for await (const chunk of body) bytes += chunk.length;
+  return bytes;
+}
+
 /** 1,000 servers of 10 tools of 2 KB each, behind one port. Every description changes with `edition.number`. */
 async function largeCatalog(world) {
   const edition = { number: 1 };
@@ -154,11 +181,7 @@ const LOADS = {
   async 'Each reads one session of 22 MB'(world) {
     const sessionId = await converse((await world.launch()).url, Array(11).fill('16 pages of 125 KB'));
     const agent = await world.launch();
-    await atOnce(async () => {
-      let bytes = 0;
-      for await (const chunk of (await httpFetch(`${agent.url}${SESSIONS}/${sessionId}`)).body) bytes += chunk.length;
-      assert.ok(bytes > 22_000_000);
-    });
+    await atOnce(async () => assert.ok((await sizeOf(await httpFetch(`${agent.url}${SESSIONS}/${sessionId}`))) > 22e6));
     return agent;
   },
   async 'Each lists 1,100 sessions with 63 KB of state'(world) {
@@ -167,15 +190,21 @@ const LOADS = {
     await atOnce(async () => assert.ok((await sendJson(agent.url + SESSIONS)).length > 50));
     return agent;
   },
+  'Gateway: a reply of 7.5 MB each, read after 5 s': throughGateway(callOf({ kilobytes: 7500 }), {
+    bytes: 7.5e6,
+    pause: 5000,
+  }),
+  'Gateway: a batch of 32 replies of 1 MB each': throughGateway(
+    times(32, (id) => callOf({ kilobytes: 1000 }, id)),
+    { bytes: 32e6 },
+  ),
+  'Gateway: 3.9 MB of arguments each': throughGateway(callOf({ kilobytes: 1, note: textOf(3900) }), { bytes: 1000 }),
   'The refresher: 10,000 tools of 2 KB with examples, all reworded': (world) => massChange(world, 'refresher'),
   async 'The agent: the same, and then each reads the catalog'(world) {
     const agent = await massChange(world, 'agent');
-    await atOnce(async () => {
-      let bytes = 0;
-      for await (const chunk of (await httpFetch(`${agent.url}/catalog`, { maxResponseBytes: 2 ** 28 })).body)
-        bytes += chunk.length;
-      assert.ok(bytes > 5_000_000);
-    });
+    await atOnce(async () =>
+      assert.ok((await sizeOf(await httpFetch(`${agent.url}/catalog`, { maxResponseBytes: 2 ** 28 }))) > 5e6),
+    );
     return agent;
   },
 };

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { JSONRPCMessage, JSONRPCRequest } from '@modelcontextprotocol/client';
 import { createParser, type ParserCallbacks } from 'eventsource-parser';
 import { withoutCredentials } from '../../auth/index.ts';
-import { type Fetch, headerOf, NetworkError, ResponseTooLargeError } from '../../http/index.ts';
+import { type Fetch, headerOf, IncomingResponse, NetworkError, ResponseTooLargeError } from '../../http/index.ts';
 import {
   isJsonObject,
   type JsonObject,
@@ -86,7 +86,9 @@ function readEvents(response: Response, handlers: ParserCallbacks): EventStream 
         await reader.cancel();
         throw new ResponseTooLargeError(new URL(response.url).host, MAX_REPLY_BYTES);
       }
-      await room.resize(eventBytes);
+      const waiting = room.resize(eventBytes);
+      if (waiting && response instanceof IncomingResponse) response.noteWait();
+      await waiting;
       parser.feed(decoder.decode(next.value, { stream: true }));
     }
     if (eviction) throw new NetworkError(new URL(response.url).host, { sent: true, cause: eviction });

@@ -119,6 +119,20 @@ describe('through the gateway', () => {
     expect([await waiting(agent), mail.calls()]).toEqual([[], []]);
   });
 
+  test.each(['auto', 'legacy'] as const)(
+    "a %s client's no holds although the user has a token by then",
+    async (mode) => {
+      const { agent, mail } = await consentWorld();
+      const client = await gateway.connect(agent, mode, async ({ url }) => {
+        if (!url) return { action: 'accept', content: {} };
+        await consentOnPage(agent);
+        return { action: 'decline' };
+      });
+      expect((await client.callTool({ name: 'mail_send' })).content[0].text).toContain('the user declined');
+      expect(mail.calls()).toEqual([]);
+    },
+  );
+
   test('any other client gets a link to a request, which erasure takes away', async () => {
     const { agent } = await consentWorld();
     const { _meta } = await gateway.call(agent, 'mail_read');

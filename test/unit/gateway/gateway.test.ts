@@ -172,12 +172,77 @@ test('null stands for no arguments', async () => {
   expect(content[0].text).toBe('found');
 });
 
+test('approved calls that are sent together keep to a limit, and those that it refuses keep their approvals', async () => {
+  const { as, orders, clock } = await startCompany({ config: { limits: { user: { toolCallsPerMinute: 1 } } } });
+  const refund = (amount: number) => call(as(ANN), 'orders_refund', { amount });
+  for (const amount of [1, 2, 3]) await decide(as(ANN), await refund(amount));
+  for (const sent of [1, 2, 3]) {
+    await Promise.all([1, 2, 3].map(refund));
+    expect(orders.calls()).toHaveLength(sent);
+    clock.time += 60_000;
+  }
+});
+
+test("an approval for another agent is of the call that it waits with now, and lists none of its card's examples", async () => {
+  const far = await startWorld({
+    script({ contents }) {
+      const { text } = contents.at(-1).parts.at(-1);
+      return [text ? { functionCall: { name: 'save', args: { item: Number(text) } } } : { text: 'Done.' }];
+    },
+  });
+  const config = { servers: { billing: { a2a: far.agent.url } }, rules: [{ tools: 'billing/*', effect: 'allow' }] };
+  const { as } = await startCompany({ config });
+  const say = (message: string) => call(as(ANN), 'billing_ask', { message });
+  for (const message of ['1', 'approve', '2']) await say(message);
+  expect((await decide(as(ANN), await say('approve'))).body.args.message).toContain('{"item":2}');
+  expect((await say('approve')).content[0].text).toContain('Done.');
+  expect(far.mcp.calls().map(({ params }) => params.arguments)).toEqual([{ item: 2 }]);
+  expect((await rpc(as(ANN), 'tools/list')).result.tools.filter((tool) => 'examples' in tool)).toEqual([]);
+});
+
+test('call_tool with arguments of the wrong kind is on record', async () => {
+  const { as, audit } = await startCompany({ env: { DOCENT_TOOL_BUDGET: '2' } });
+  expect((await call(as(ANN), 'call_tool', { name: 'orders_purge', arguments: '{}' })).isError).toBe(true);
+  expect(audit).toMatchObject([{ tool: 'purge', outcome: 'not-run', reason: 'arguments' }]);
+});
+
+test.each(['application/json', 'application/json, text/event-stream'])(
+  'large responses reach a client that accepts %s whole, and those of a batch leave as they come',
+  async (accept) => {
+    const text = `It’s ${'long '.repeat(200_000)}`;
+    const slow = gate();
+    const annotations = { readOnlyHint: true };
+    const tools = [
+      { name: 'large', annotations, run: () => text },
+      { name: 'slow', annotations, run: () => slow.pass().then(() => 'At last') },
+    ];
+    const { agent } = await startWorld({ env: { MCP_SERVER_URL: (await owned(startMcpServer({ tools }))).url } });
+    const post = (body: object) => agent.open('POST', '/mcp', body, { headers: { accept } });
+    const calling = (name: string, id: number) => request('tools/call', { name }, id);
+
+    expect((await (await post(calling('large', 1))).json()).result.content[0].text).toBe(text);
+
+    const response = await post(['slow', 'large', 'large'].map(calling));
+    slow.open();
+    const body = await response.text();
+    const messages = accept.includes('stream')
+      ? [...body.matchAll(/^data: (.*)/gm)].map(([, data]) => JSON.parse(data))
+      : JSON.parse(body);
+    expect(Object.fromEntries(messages.map(({ id, result }) => [id, result.content[0].text]))).toEqual({
+      0: 'At last',
+      1: text,
+      2: text,
+    });
+  },
+);
+
 test('a call that is too large to approve has not run', async () => {
-  const { as } = await startCompany();
+  const { as, audit } = await startCompany();
   expect(await call(as(ANN), 'orders_refund', { note: 'x'.repeat(1_000_000) })).toMatchObject({
     content: [{ text: expect.stringMatching(/^Not run.*900 KB/) }],
     _meta: { 'docent/outcome': 'not-run' },
   });
+  expect(audit.at(-1)).toMatchObject({ tool: 'refund', outcome: 'not-run', reason: 'arguments' });
 });
 
 test('a client in a loop opens 100 requests for approval in an hour, on all instances together, and hinders nobody else', async () => {
@@ -189,7 +254,7 @@ test('a client in a loop opens 100 requests for approval in an hour, on all inst
   for (let index = 0; index < 100; index++) asked.push(await refund((index % 2 ? as : other.as)(ANN), 500 + index));
 
   expect((await refund(as(ANN), 900)).content[0].text).toMatch(/^Not run.*100 open requests/);
-  expect(audit.at(-1)).toMatchObject({ event: 'refusal', tool: 'refund', reason: 'limit' });
+  expect(audit.at(-1)).toMatchObject({ outcome: 'not-run', tool: 'refund', reason: 'limit' });
   expect((await as(FIN).send('GET', '/approvals')).body.approvals).toHaveLength(100);
   expect(await refund(as(ANN), 500)).toEqual(asked[0]);
   expect(await outcomeOf(as(OPS), 900)).toBe('interrupted');

@@ -111,6 +111,23 @@ test('large replies that find no room wait for it, and all arrive whole', async 
   expect(texts.map(({ length }) => length)).toEqual(Array(10).fill(1_000_000));
 });
 
+test('the connection of a reply that has waited is not used again, since its server may have closed it', async () => {
+  const ports = [];
+  const { url } = await serve((request, response) => {
+    ports.push(request.socket.remotePort);
+    response.end('x'.repeat(200_000));
+  });
+  const memory = new MemoryBudget({ capacity: 500_000, allowance: 1000 });
+  const fetch = createHttpFetch({ memory });
+  const other = memory.reserve();
+  other.occupy(500_000);
+  const waiting = (await fetch(url)).text();
+  setImmediate(other.release);
+  expect(await waiting).toHaveLength(200_000);
+  for (const _ of [1, 2]) await (await fetch(url)).text();
+  expect(ports.map((port) => ports.indexOf(port))).toEqual([0, 1, 1]);
+});
+
 test('a reply that stalls is broken off, once it keeps another from its room', async () => {
   const { url } = await serve((request, response) =>
     response[request.url === '/stall' ? 'write' : 'end']('x'.repeat(900_000)),
