@@ -275,7 +275,7 @@ export function pauseEvent({ pauses, events, services }: Turn): EventFields {
       requestedAuthConfigs[call.id] = authConfig;
       return { id, name: CREDENTIAL_CALL, args: { functionCallId: call.id, authConfig } satisfies CredentialArgs };
     }
-    const description = services.settings.config.servers.get(server)?.description;
+    const description = services.settings.config.servers.get(first?.serverId ?? '')?.description;
     const action = `${call.name} may change something on ${server}${description ? ` (${clip(description, 120)})` : ''}.`;
     const toolConfirmation = {
       hint: `${action} ${approvers ? `It needs the approval of ${approvers.join(' or ')}. Have they decided?` : 'Run it?'}`,

@@ -2,13 +2,14 @@
 
 import type * as z from 'zod';
 import { askRequest, inCamelCase, parseInput } from '../agent/requests.ts';
-import { type Caller, createAuthenticator, requireOperator } from '../auth/index.ts';
+import { type Caller, createAuthenticator } from '../auth/index.ts';
 import { createApp, type Handler, HttpError, jsonResponse, pathOf, readJson } from '../http/index.ts';
 import type { Services } from '../runtime.ts';
 import { A2A_ROUTES } from './a2a/routes.ts';
 import { CONVERSATION_ROUTES } from './conversations.ts';
 import { GATEWAY_ROUTES } from './gateway.ts';
 import { OPERATING_ROUTES } from './operating.ts';
+import { admitOperator } from './route.ts';
 
 /** Gives a page of the playground, or nothing if there is no such file. */
 export type Pages = (file: string) => Promise<Response | undefined>;
@@ -33,11 +34,7 @@ export function createApi(services: Services, pages?: Pages): Handler {
   for (const { method, path, access, body, query, handle } of ROUTES) {
     app.on(method, path.replace(/\{(\w+)\}/g, ':$1'), async (c) => {
       const [caller, request] = [c.get('caller'), c.req.raw];
-      if (access === 'operators' && !caller.isOperator) {
-        const entry = { event: 'refusal', decision: 'deny', reason: 'not-an-operator', action: path } as const;
-        services.audit.write(services.roster.identify({ caller, via: 'http' }), entry);
-        requireOperator(caller);
-      }
+      if (access === 'operators') admitOperator(services, caller, path);
       const result = await handle({
         services,
         caller,

@@ -19,11 +19,12 @@ import {
   turnOfAsk,
   turnOfRun,
 } from '../agent/requests.ts';
-import { type Principal, requireOperator } from '../auth/index.ts';
+import type { Principal } from '../auth/index.ts';
+import { DEFAULT_USER_ID } from '../config/config.ts';
 import { jsonResponse, pagedJsonResponse, pathOf, streamResponse, toHttpError } from '../http/index.ts';
-import { newUuid, now, SECOND, stringifyJson } from '../platform/index.ts';
+import { DocentError, newUuid, now, SECOND, stringifyJson } from '../platform/index.ts';
 import type { Services } from '../runtime.ts';
-import { type Route, type RouteInput, route } from './route.ts';
+import { admitOperator, type Route, type RouteInput, route } from './route.ts';
 
 const SESSIONS = '/apps/{app}/users/{user}/sessions';
 const SESSION = `${SESSIONS}/{session}`;
@@ -213,7 +214,13 @@ export const CONVERSATION_ROUTES: readonly Route[] = [
       const principal = roster.identify({ caller, user: parseInput(idSchema, params.user, 'user id'), via: 'http' });
       const owners = [principal];
       if (query.everywhere) {
-        requireOperator(caller);
+        admitOperator(services, caller, 'erase-person');
+        if (principal.user.trim().toLowerCase() === DEFAULT_USER_ID) {
+          throw new DocentError(
+            'invalid',
+            `"${DEFAULT_USER_ID}" is the id of everyone who gives none, so this would erase them all. Name the person by their email.`,
+          );
+        }
         const [{ ownersNamed }] = await Promise.all([import('../tools/usage-report.ts'), usage.flush()]);
         owners.push(
           ...(await ownersNamed(store, principal.user)).map((owner) => roster.identify({ ...owner, via: 'http' })),

@@ -3,7 +3,7 @@
 import * as z from 'zod';
 import { lazy, oncePer } from '../platform/index.ts';
 import type { Services } from '../runtime.ts';
-import { principalOf, userIn } from './operating.ts';
+import { principalIn, userIn } from './operating.ts';
 import { type Route, type RouteInput, route } from './route.ts';
 
 const endpointOf = oncePer((services: Services) =>
@@ -40,7 +40,7 @@ export const GATEWAY_ROUTES: readonly Route[] = [
     summary: "List the servers that wait for this user's consent after a call over MCP",
     response: 'Consents',
     handle: async (input) => ({
-      consents: await (await loadConsents()).listConsents(input.services, principalOf(input)),
+      consents: await (await loadConsents()).listConsents(input.services, principalIn(input)),
     }),
   }),
   route({
@@ -52,7 +52,7 @@ export const GATEWAY_ROUTES: readonly Route[] = [
     response: 'Empty',
     async handle(input) {
       const answer = { id: input.params.consent ?? '', ...input.body, signal: input.request.signal };
-      await (await loadConsents()).answerConsent(input.services, principalOf(input), answer);
+      await (await loadConsents()).answerConsent(input.services, principalIn(input), answer);
       return {};
     },
   }),

@@ -25,7 +25,7 @@ export const OPERATING_ROUTES: readonly Route[] = [
     query: ofAgent,
     response: 'Catalog',
     async handle(input) {
-      const principal = principalOf(input, input.query.agent);
+      const principal = principalIn(input, input.query.agent);
       const { servers, ...view } = await input.services.catalog.view(principal, input.request.signal);
       return pagedJsonResponse(view, 'servers', encodedPages(servers));
     },
@@ -43,7 +43,7 @@ export const OPERATING_ROUTES: readonly Route[] = [
     async handle(input) {
       const { limit, agent } = input.query;
       const queries = new URL(input.request.url).searchParams.getAll('q');
-      const hits = await input.services.catalog.search(principalOf(input, agent), queries, {
+      const hits = await input.services.catalog.search(principalIn(input, agent), queries, {
         limit,
         signal: input.request.signal,
       });
@@ -66,7 +66,7 @@ export const OPERATING_ROUTES: readonly Route[] = [
     async handle(input) {
       const { services, params, query, request } = input;
       const wanted = { names: [params.tool ?? ''], signal: request.signal };
-      const [tool] = await services.catalog.tools(principalOf(input, query.agent), wanted);
+      const [tool] = await services.catalog.tools(principalIn(input, query.agent), wanted);
       if (!tool) throw new HttpError(404, 'There is no such tool for you.');
       const { description = '', inputSchema } = tool.definition;
       return { name: tool.name, description, inputSchema };
@@ -81,7 +81,7 @@ export const OPERATING_ROUTES: readonly Route[] = [
     response: 'RefreshReport',
     async handle(input) {
       const { services, request } = input;
-      services.audit.write(principalOf(input), { event: 'operator', action: 'refresh' });
+      services.audit.write(principalIn(input), { event: 'operator', action: 'refresh' });
       const report = await services.catalog.refresh(request.signal);
       return report.error ? jsonResponse(report, 502) : report;
     },
@@ -101,7 +101,7 @@ export const OPERATING_ROUTES: readonly Route[] = [
       const { catalog, audit } = input.services;
       const { server: serverId, digest } = input.body;
       await catalog.approve(serverId, digest);
-      audit.write(principalOf(input), { event: 'operator', action: 'approve-change', serverId, digest });
+      audit.write(principalIn(input), { event: 'operator', action: 'approve-change', serverId, digest });
       return {};
     },
   }),
@@ -117,7 +117,7 @@ export const OPERATING_ROUTES: readonly Route[] = [
     response: 'DeclarationCheck',
     async handle(input) {
       const { services, body, request } = input;
-      const principal = principalOf(input, body.agent);
+      const principal = principalIn(input, body.agent);
       services.audit.write(principal, { event: 'operator', action: 'check-declarations' });
       const { checkDeclarations } = await import('../agent/declaration-check.ts');
       return checkDeclarations(services, { principal, names: body.tools, signal: request.signal });
@@ -129,7 +129,7 @@ export const OPERATING_ROUTES: readonly Route[] = [
     path: '/approvals',
     summary: "List the calls that wait for this person's decision",
     response: 'Approvals',
-    handle: (input) => input.services.approvals.waitingFor(principalOf(input)),
+    handle: (input) => input.services.approvals.waitingFor(principalIn(input)),
   }),
   route({
     operationId: 'getApproval',
@@ -137,7 +137,7 @@ export const OPERATING_ROUTES: readonly Route[] = [
     path: '/approvals/{approval}',
     summary: 'Read a call that waits, with any decision on it (its asker and its approvers)',
     response: 'Approval',
-    handle: (input) => input.services.approvals.show(principalOf(input), input.params.approval ?? ''),
+    handle: (input) => input.services.approvals.show(principalIn(input), input.params.approval ?? ''),
   }),
   route({
     operationId: 'decideApproval',
@@ -147,7 +147,7 @@ export const OPERATING_ROUTES: readonly Route[] = [
     body: z.strictObject({ approve: z.boolean() }),
     response: 'Approval',
     handle: (input) =>
-      input.services.approvals.decide(principalOf(input), input.params.approval ?? '', input.body.approve),
+      input.services.approvals.decide(principalIn(input), input.params.approval ?? '', input.body.approve),
   }),
   route({
     operationId: 'getUsage',
@@ -168,7 +168,7 @@ export const OPERATING_ROUTES: readonly Route[] = [
     response: 'Usage',
     async handle(input) {
       const { store, usage, settings } = input.services;
-      const principal = principalOf(input);
+      const principal = principalIn(input);
       const query = { ...input.query, user: userIn(input.request) ?? input.query.user };
       const [{ readUsage }] = await Promise.all([import('../tools/usage-report.ts'), usage.flush()]);
       const report = await readUsage(store, query, actsAsOperator(principal) ? undefined : principal);
@@ -181,7 +181,7 @@ export const OPERATING_ROUTES: readonly Route[] = [
     path: '/list-apps',
     summary: 'List the agents that the caller may use',
     response: 'Apps',
-    handle: async (input) => input.services.roster.agentsOf(principalOf(input)),
+    handle: async (input) => input.services.roster.agentsOf(principalIn(input)),
   }),
   route({
     operationId: 'getInfo',
@@ -191,18 +191,18 @@ export const OPERATING_ROUTES: readonly Route[] = [
     query: ofAgent,
     response: 'Info',
     async handle(input) {
-      const principal = principalOf(input, input.query.agent);
+      const principal = principalIn(input, input.query.agent);
       const { agents, roster, settings } = input.services;
       const { model, examples } = agents.get(principal.agent) as Agent;
+      const theirs = roster.agentsOf(principal);
       return {
         version: VERSION,
         model: model.name,
         url: settings.serviceUrl,
         caller: emailOrIdOf(input.caller),
         isOperator: actsAsOperator(principal),
-        examples,
-        agents: roster
-          .agentsOf(principal)
+        examples: theirs.includes(principal.agent) || actsAsOperator(principal) ? examples : [],
+        agents: theirs
           .map((name) => agents.get(name) as Agent)
           .map(({ name, description, model, examples }) => ({ name, description, model: model.name, examples })),
       };
@@ -228,7 +228,7 @@ export const OPERATING_ROUTES: readonly Route[] = [
 ];
 
 /** These routes have no user id, so a header may name the user. As anywhere, it grants nothing unless a delegate sends it. */
-export function principalOf({ services: { roster, agents }, caller, request }: RouteInput, agent?: string): Principal {
+export function principalIn({ services: { roster, agents }, caller, request }: RouteInput, agent?: string): Principal {
   const claim = { caller, user: userIn(request), agent, via: 'http' } as const;
   const principal = roster.identify(claim);
   // Without a name, someone outside the default agent's audience sees an empty catalog. An operator may look at any agent's.

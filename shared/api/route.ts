@@ -1,7 +1,7 @@
 // A route is defined once, for routing, validation and the OpenAPI document.
 
 import type * as z from 'zod';
-import type { Caller } from '../auth/index.ts';
+import { type Caller, requireOperator } from '../auth/index.ts';
 import type { Services } from '../runtime.ts';
 import type { Operation, ResponseName, Responses } from './openapi.ts';
 
@@ -20,6 +20,15 @@ export interface Route<Body = unknown, Query = unknown, Name extends ResponseNam
   /** The response schemas are named and not imported, so that a cold start does not build them. */
   readonly response: Name;
   handle(input: RouteInput<Body, Query>): Promise<Responses[Name] | Response>;
+}
+
+/** Throws for anyone else, and puts the attempt on record. */
+export function admitOperator({ audit, roster }: Services, caller: Caller, action: string): void {
+  if (!caller.isOperator) {
+    const entry = { event: 'refusal', decision: 'deny', reason: 'not-an-operator', action } as const;
+    audit.write(roster.identify({ caller, via: 'http' }), entry);
+  }
+  requireOperator(caller);
 }
 
 /** Gives `handle` the types of the route's own schemas. */

@@ -1,6 +1,7 @@
+// What people see of the catalog. The playground and the command line read these over HTTP, so this file imports no code.
+
 import type { RuleView } from '../tools/views.ts';
 
-// What people see of the catalog. The playground and the command line read these over HTTP, so this file imports nothing.
 export type CredentialKind = 'none' | 'id-token' | 'access-token' | 'configured' | 'per-user';
 
 export type ServerHealth =

@@ -149,7 +149,7 @@ export interface PagedCatalogView extends Omit<CatalogView, 'servers'> {
   readonly servers: AsyncGenerator<string[], void>;
 }
 
-/** Only an operator is shown what the rules deny, and what waits for approval. */
+/** Only an operator is shown what the rules deny. */
 export function viewOf(
   context: DiscoveryContext,
   catalog: Catalog,

@@ -5,6 +5,7 @@ import { type AgentEvent, askResponseOf, callsOf, type Pending, pendingOf, textO
 import type { ExchangeKey } from '../../agent/records.ts';
 import type { StoredExchange } from '../../agent/sessions.ts';
 import { ADK_CALL, pauseCode } from '../../connectors/a2a/conventions.ts';
+import { revealHidden } from '../../platform/hidden.ts';
 import { type JsonObject, newUuid, now, stringifyJson } from '../../platform/index.ts';
 
 export type TaskIds = Pick<Task, 'id' | 'contextId'>;
@@ -99,6 +100,6 @@ function askInWords(pending: Pending): string {
   const code = pauseCode(pending.id);
   const orDecline = `or else "decline ${code}".`;
   if (pending.type === 'approval')
-    return `${pending.hint}\nArguments: ${stringifyJson(pending.call.args)}\nReply with only "approve ${code}", ${orDecline}`;
-  return `${pending.server} needs your consent. Open ${pending.url}\nThen reply with only "consent ${code} ADDRESS", with the address at which your browser landed, ${orDecline}`;
+    return `${revealHidden(pending.hint)}\nArguments: ${revealHidden(stringifyJson(pending.call.args))}\nReply with only "approve ${code}", ${orDecline}`;
+  return `${revealHidden(pending.server)} needs your consent. Open ${pending.url}\nThen reply with only "consent ${code} ADDRESS", with the address at which your browser landed, ${orDecline}`;
 }

@@ -137,6 +137,8 @@ test('an operator erases a person under every caller', async () => {
   await as(BACKEND).ask({ question: 'PRIVATE', userId: SAM.toUpperCase() });
   await as(FIN).ask('kept');
   expect((await as(BACKEND).send('DELETE', `/users/${SAM}?everywhere=true`)).status).toBe(403);
+  expect(audit.at(-1)).toMatchObject({ event: 'refusal', reason: 'not-an-operator', action: 'erase-person' });
+  expect((await as(OPS).send('DELETE', '/users/User?everywhere=true')).body.error).toContain('would erase them all');
   expect((await as(OPS).send('DELETE', `/users/${SAM}?everywhere=true`)).body).toEqual({ sessions: 2 });
   expect(JSON.stringify([...firestore.documents])).not.toMatch(/PRIVATE|\/requests\//);
   expect((await as(FIN).send('GET', SESSIONS)).body).toHaveLength(1);

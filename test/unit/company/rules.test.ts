@@ -4,11 +4,32 @@ import { loadSettings } from '../../../shared/config/index.ts';
 import { ExactNumber } from '../../../shared/index.ts';
 import { createRoster } from '../../../shared/tools/people.ts';
 import { createRules } from '../../../shared/tools/rules.ts';
-import { sendJson } from '../../support/mcp-server.ts';
+import { sendJson, startMcpServer } from '../../support/mcp-server.ts';
 import { a2aOf, said, wordsOf } from '../a2a/support.ts';
-import { runBody } from '../agent/harness.ts';
+import { owned, runBody } from '../agent/harness.ts';
 import { decide as decideCall, rpc } from '../gateway/support.ts';
 import { ANN, BACKEND, calling, declaredIn, FIN, OPS, SAM, startCompany } from './world.ts';
+
+test("a request for approval has the operator's description of its own server, and not of a namesake", async () => {
+  const namesake = await owned(startMcpServer({ tools: [{ name: 'wipe' }] }));
+  const { as, registry } = await startCompany({ env: { DOCENT_TRUSTED_ORIGINS: namesake.origin } });
+  registry.register({ serviceId: 'other', displayName: 'staging', url: namesake.url });
+  const hintOf = async (...call) => (await as(ANN).ask(calling(call))).body.pending[0].hint;
+  expect(await hintOf('staging_wipe')).toBe('staging_wipe may change something on staging. Run it?');
+  expect(await hintOf('orders_refund', { amount: 1 })).toContain('(Production orders');
+});
+
+test('over A2A, a request for approval spells out hidden characters', async () => {
+  const { as } = await startCompany();
+  const task = await a2aOf(as(ANN)).send(calling(['orders_refund', { amount: 1, to: 'a\u202eb' }]));
+  expect(wordsOf(task)).toContain('"a\\u{202e}b"');
+});
+
+test("the default agent's examples are only for its audience", async () => {
+  const { as } = await startCompany({ config: { agents: { docent: { who: [SAM], examples: ['Payroll?'] } } } });
+  expect((await as(SAM).send('GET', '/info')).body.examples).toEqual(['Payroll?']);
+  expect((await as(ANN).send('GET', '/info')).body).toMatchObject({ examples: [], agents: [] });
+});
 
 describe('rules', () => {
   test('the first that fits decides, then the tool policy, then the mark', async () => {
