@@ -35,11 +35,9 @@ export function matcherOf(filter: AuditFilter): (record: AuditRecord) => boolean
     return value === undefined ? [] : { fields: FILTERED_FIELDS[name], value };
   });
   return (record) => {
+    if (!wanted.every(({ fields, value }) => fields.some((field) => record[field]?.toLowerCase() === value)))
+      return false;
     const time = Date.parse(record.time);
-    return (
-      time >= since &&
-      time < until &&
-      wanted.every(({ fields, value }) => fields.some((field) => record[field]?.toLowerCase() === value))
-    );
+    return time >= since && time < until;
   };
 }

@@ -8,6 +8,7 @@ import { jsonResponse } from '../../shared/http/index.ts';
 import { docent, folderWith, forThisTest } from '../support/cli.ts';
 import { ROOT } from '../support/function-process.ts';
 import { startMcpServer } from '../support/mcp-server.ts';
+import { startScriptedModel } from '../support/scripted-model.ts';
 
 const inFolder = (...lines: string[]) => ({ cwd: folderWith({ 'docent.yaml': lines.join('\n') }) });
 
@@ -90,6 +91,16 @@ test('check warns of a condition on an argument that the tool does not take', as
   const rule = (name) => `  - { tools: "*/get_animals_by_species", when: 'args.${name} == "lion"', effect: deny }`;
   const { stdout } = await docent(['check'], inFolder('rules:', rule('species'), rule('speceis')));
   expect(stdout.match(/.*warning:.*/g)).toEqual([expect.stringMatching(/:3: .*reads args.speceis/)]);
+});
+
+test('check asks no model, however many tools there are', async () => {
+  const model = forThisTest(await startScriptedModel(() => [{ text: '{}' }]));
+  const launch = {
+    ...inFolder('settings: { DOCENT_TOOL_BUDGET: 2 }'),
+    env: { ...model.env, DOCENT_EXAMPLES_MODEL: '' },
+  };
+  expect((await docent(['check'], launch)).stdout).toContain('no faults');
+  expect(model.requests).toEqual([]);
 });
 
 test("the environment wins over the file's settings, and those for a deployment break nothing", async () => {

@@ -18,7 +18,9 @@ export interface Survey {
 
 export async function surveyTools(runtime: Runtime): Promise<Survey> {
   const config = { ...runtime.settings.config, agents: NO_CONFIG.agents, rules: [] };
-  const settings = { ...runtime.settings, config, toolPolicy: [], approveNewServers: false, embeddingModel: 'off' };
+  // A catalog that fits its budget gets no index, and so no model is paid for examples or embeddings.
+  const withoutIndex = { toolBudget: Infinity, toolBudgetBytes: Infinity };
+  const settings = { ...runtime.settings, ...withoutIndex, config, toolPolicy: [], approveNewServers: false };
   const extensions = await withExtensionModule({}, config.extensions);
   const { catalog, roster } = createServices({ ...runtime, settings, store: createMemoryStore() }, extensions);
   try {

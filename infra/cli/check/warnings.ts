@@ -2,21 +2,22 @@
 
 import type { Config, People, RuleConfig, Settings, ToolPattern } from '../../../shared/config/index.ts';
 import { type ConfigWarning, warningAt } from '../../../shared/discovery/idle-rules.ts';
-import { isJsonObject, oncePer, wildcardTest } from '../../../shared/platform/index.ts';
+import { isJsonObject, matchesAny, oncePer, wildcardTest } from '../../../shared/platform/index.ts';
 import { createRoster } from '../../../shared/tools/people.ts';
 import { covers } from '../../../shared/tools/rules.ts';
 import type { Tool } from '../../../shared/tools/tool.ts';
 
 /** A condition on a misspelt argument can never be evaluated, so its rule counts whenever it is the stricter choice. */
 export function unknownArguments({ rules }: Config, tools: readonly Tool[]): ConfigWarning[] {
+  const byServer = new Map<string, Tool[]>();
+  for (const tool of tools)
+    if (tool.server) byServer.get(tool.server.id)?.push(tool) ?? byServer.set(tool.server.id, [tool]);
   const takers = oncePer((rule: RuleConfig) =>
     rule.tools.flatMap((pattern) => {
-      const [fitsServer, fitsTool] = [wildcardTest(pattern.server), wildcardTest(pattern.tool)];
-      return tools.filter(
-        ({ server, definition }) =>
-          fitsTool(definition.name.toLowerCase()) &&
-          server?.aliases.some((names) => names.some((name) => fitsServer(name.toLowerCase()))),
-      );
+      const fitsTool = wildcardTest(pattern.tool);
+      return [...byServer.values()]
+        .filter(([first]) => matchesAny([pattern.server], ...(first?.server?.aliases.flat() ?? [])))
+        .flatMap((own) => own.filter(({ definition }) => fitsTool(definition.name.toLowerCase())));
     }),
   );
   return rules.flatMap((rule, index) => {
