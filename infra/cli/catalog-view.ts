@@ -1,7 +1,7 @@
 import { serviceIdOf } from '../../shared/discovery/records.ts';
 import type { CredentialKind, HeldChange, HeldDifference, ServerView } from '../../shared/discovery/views.ts';
 import { lineChanges, linesOf } from '../../shared/platform/diff.ts';
-import { DAY, HOUR, MINUTE, now, SECOND } from '../../shared/platform/index.ts';
+import { DAY, HOUR, MINUTE, now, SECOND, shownAddress } from '../../shared/platform/index.ts';
 import { usageError } from './errors.ts';
 import { type Colors, counted, oneLine, outColors, visible } from './terminal.ts';
 
@@ -29,7 +29,8 @@ export function selectServer<T extends Pick<ServerView, 'id' | 'name' | 'url'>>(
   const matches = servers.filter(
     ({ id, name, url }) =>
       [id, name, serviceIdOf(id)].some((label) => label.toLowerCase() === key) ||
-      (url !== '' && bare(url) === bare(key)),
+      // The catalog shows an address without its query.
+      (url !== '' && [key, shownAddress(key)].some((address) => bare(url) === bare(address))),
   );
   const [match] = matches;
   if (match && matches.length === 1) return match;

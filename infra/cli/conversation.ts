@@ -15,7 +15,7 @@ import {
 import { messageOf, untilAborted } from '../../shared/platform/index.ts';
 import { type AgentClient, AgentRefusal } from './agent-client.ts';
 import { CliError, EXIT, whenToRetry } from './errors.ts';
-import { askYesOrNo, type Prompt, YES_NO_OR_NOTHING } from './prompt.ts';
+import { askYesOrNo, isInteractive, type Prompt, YES_NO_OR_NOTHING } from './prompt.ts';
 import type { Target } from './target.ts';
 import { errColors, note, oneLine, safeJson, tell, visible, warn } from './terminal.ts';
 import type { TurnView } from './turn-view.ts';
@@ -137,6 +137,8 @@ export function describePause(pending: Pending): void {
     const approvers = approversOf(pending);
     const label = approvers ? `Approval needed from ${oneLine(approvers)}:` : 'Approval needed:';
     tell(`${errColors.yellow(label)} ${errColors.bold(oneLine(name))} ${safeJson(args, 2)}`);
+    // It says which server this is. On a terminal, it is the question that the asker gets next.
+    if (approvers || !isInteractive()) tell(oneLine(pending.hint));
   } else {
     tell(`${errColors.yellow('Consent needed:')} ${oneLine(pending.server)} acts in your name. To allow that, open`);
     tell(`  ${oneLine(visible(pending.url))}`);

@@ -161,10 +161,13 @@ function remoteOf(name: string, entry: Entry, scope: Scope): { server: ServerCon
   return { server: { url, description: entry.description, auth, forwardUser: false }, secrets };
 }
 
-/** A tool that the file switches off stays off. One that it picks out asks first, as it does in Gemini CLI. */
+/**
+ * A tool that the file switches off stays off. One that it picks out asks first, as it does in Gemini CLI, where a name may
+ * be followed by its parameters in parentheses.
+ */
 function rulesOf(server: string, { includetools, excludetools, disabledtools }: Entry): RuleConfig[] {
   const rule = (effect: RuleConfig['effect'], names: readonly string[]): RuleConfig[] =>
-    names.length > 0 ? [{ effect, tools: names.map((tool) => ({ server, tool })) }] : [];
+    names.length > 0 ? [{ effect, tools: names.map((name) => ({ server, tool: name.replace(/\(.*/s, '') })) }] : [];
   return [
     ...rule('deny', [...excludetools, ...disabledtools]),
     ...(includetools ? [...rule('ask', includetools), ...rule('deny', ['*'])] : []),

@@ -36,6 +36,7 @@ export function createProgram(): Command {
     .showHelpAfterError('Add --help for the options and examples.')
     .exitOverride()
     .hook('preSubcommand', refuseCommandLine)
+    .hook('preAction', enterFolder)
     .hook('preAction', loadEnvFile);
   withExamples(program, ['dev', 'ask "How many animals are in the zoo?"', 'deploy --project my-project']);
   program.addHelpText('after', FOOTER);
@@ -95,6 +96,7 @@ function addMcpCommand(program: Command): void {
   const mcp = program
     .command('mcp')
     .description("give an editor or assistant the agent's tools, as an MCP server on stdio")
+    .option('--folder <path>', 'work in this folder, with its .env, docent.yaml and state', parseText)
     .option('--print-config', 'print the settings for the usual clients')
     .action(async (options) => (await import('./commands/mcp.ts')).mcp(options));
   withExamples(withAgent(withTargetOptions(withLocalOptions(mcp))), ['mcp --project my-project --print-config']);
@@ -168,6 +170,13 @@ function refuseCommandLine({ args }: Command): void {
   const first = words.find((word) => word !== '--') ?? '';
   if (name === 'register' && !first.startsWith('-') && looksLikeCommand(first.trim()))
     throw usageError('register takes an address, not a command.', USE_A_COMMAND);
+}
+
+function enterFolder(_: Command, action: Command): void {
+  const { folder } = action.opts<{ folder?: string }>();
+  if (!folder) return;
+  if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) throw usageError(`There is no folder ${folder}.`);
+  process.chdir(folder);
 }
 
 const ENV_FILE = '.env';

@@ -13,12 +13,13 @@ import {
   idOf,
   type Place,
   REGISTRY_LOCATION,
+  targetFlags,
   urnOf,
 } from './deployment.ts';
 import type { FileWishes, Shipment } from './file.ts';
 import { describeHostings, type HostingOptions, type Hostings, nextHostings } from './hosting.ts';
 import type { Inventory } from './inventory.ts';
-import { checkModelLocation, defaultModelLocation, describeModel } from './model-location.ts';
+import { checkModelLocation, defaultModelLocation, describeModels } from './model-location.ts';
 import { requireRoutes, requireRouteToService } from './reach.ts';
 import { findService, type RunService, serviceAt } from './resources/run-services.ts';
 import { type SecretVersion, secretIdOf, storedSecrets, versionHolding } from './resources/secrets.ts';
@@ -229,6 +230,11 @@ export function settingsOf({ project }: Deployment, { settings, secrets, shipmen
   return readSettings(env, shipment?.config);
 }
 
+/** Without its file, the command would deploy whichever one lies in the current folder. */
+export function redeployCommand(deployment: Deployment, { fileDigest }: Configuration): string {
+  return `docent deploy ${targetFlags(deployment)} ${fileDigest ? '--config ITS_FILE' : ''}`.trim();
+}
+
 export function usesVertex({ secrets }: Configuration): boolean {
   return !secrets.some(({ variable }) => variable === 'GEMINI_API_KEY' || variable === 'GOOGLE_API_KEY');
 }
@@ -269,7 +275,7 @@ export function listsOwnEntries(deployment: Deployment, configuration: Configura
 /** What an operator should know of a plan that its commands do not show at a glance. */
 export function describeConfiguration(deployment: Deployment, configuration: Configuration): string[] {
   return [
-    describeModel(settingsOf(deployment, configuration), deployment.region, usesVertex(configuration)),
+    ...describeModels(settingsOf(deployment, configuration), deployment.region, usesVertex(configuration)),
     ...describeHostings(configuration.hostings, configuration.zoo),
   ];
 }

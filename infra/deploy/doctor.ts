@@ -7,7 +7,7 @@ import { CliError } from '../cli/errors.ts';
 import { counted } from '../cli/terminal.ts';
 import { drawBlueprint } from './blueprint.ts';
 import type { Bundles } from './bundles.ts';
-import { deployedConfiguration } from './configuration.ts';
+import { deployedConfiguration, redeployCommand } from './configuration.ts';
 import { type CheckedTarget, type Deployment, targetFlags, urlOf } from './deployment.ts';
 import { type Gcloud, readGcloudJson } from './gcloud.ts';
 import type { Login } from './login.ts';
@@ -108,7 +108,7 @@ async function checkResources({ deployment, inventory }: Site, bundles: Bundles)
     retiredSecrets: [],
   });
   const { steps, unchanged, conflicts } = await makePlan(deployment.project, blueprint, inventory);
-  const deploy = `docent deploy ${targetFlags(deployment)}`;
+  const deploy = redeployCommand(deployment, configuration);
   return [
     ...TOPICS.map((topic) => {
       const needed = steps.filter(({ resource }) => resource.topic === topic);

@@ -10,9 +10,11 @@ import {
   loadConfig,
 } from '../../shared/config/index.ts';
 import { shownPath } from '../../shared/config/text-file.ts';
+import type { ConfigWarning } from '../../shared/discovery/idle-rules.ts';
 import { hashId, type JsonObject } from '../../shared/platform/index.ts';
 import { CliError, usageError } from '../cli/errors.ts';
 import type { Bundles } from './bundles.ts';
+import { checkTarget, type Target } from './deployment.ts';
 import { checkHosting, type HostingOptions, hostingOfFile } from './hosting.ts';
 import type { Bundle } from './resources/functions.ts';
 import { parseChanges, type SettingChanges, SHIPPED_FILE, secretNameOf } from './settings.ts';
@@ -40,6 +42,35 @@ export interface FileWishes {
 }
 
 const MODEL_LOCATION = 'GOOGLE_CLOUD_LOCATION';
+
+/** What a deploy refuses of the `deploy` section, by the checks of the flags. `check` warns of it too. */
+export function deployFaults({ deploy }: Config): ConfigWarning[] {
+  const { project, name, region, network, subnet } = deploy;
+  const checks = {
+    project: () => project && checkTarget({ project }),
+    name: () => checkTarget({ project: 'any', name }),
+    region: () => checkTarget({ project: 'any', region }),
+    network: () => checkHosting({ network }),
+    subnet: () => checkHosting({ subnet }),
+    vpcEgress: () => hostingOfFile(deploy),
+  };
+  return Object.entries(checks).flatMap(([key, check]) => {
+    try {
+      check();
+      return [];
+    } catch (error) {
+      if (!(error instanceof CliError)) throw error;
+      return { path: ['deploy', key], message: error.message.replace(/^--/, 'deploy.') };
+    }
+  });
+}
+
+/** A key does not count where a flag takes its place. */
+export function checkDeploySection(config: FileConfig, flags: Partial<Target>): void {
+  const { file } = config;
+  const fault = deployFaults(config).find(({ path: [, key] }) => flags[key as keyof Target] === undefined);
+  if (fault) throw usageError(`${shownPath(file.path)}:${file.lineOf(fault.path)}: ${fault.message}`);
+}
 
 /** `extensions` is the path of the bundled module. */
 export function wishesOfFile(
@@ -76,7 +107,7 @@ export function wishesOfFile(
   const { settings, deploy: _, $schema, ...rest } = file.content;
   const content = { ...rest, ...(extensions && { extensions: `./${basename(extensions)}` }) };
   return {
-    ...at(['deploy'], () => hostingOfFile(checkHosting(deploy))),
+    ...hostingOfFile(checkHosting(deploy)),
     zoo: deploy.zoo ?? true,
     set,
     secrets: {},

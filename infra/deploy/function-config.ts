@@ -12,13 +12,11 @@ import { otherZoos, ZOO_LABEL } from './zoo.ts';
 
 const ZOO_TIMEOUT_SECONDS = 60;
 const AGENT_CALLER_SETTINGS = ['DOCENT_ALLOWED_CALLERS', 'DOCENT_AUDIENCES', 'DOCENT_IAP_AUDIENCE'];
-/** The refresher asks the model too. */
-const MODEL_SETTING = /^(DOCENT_MODEL|OPENAI_)/;
 
 /** A function gets only what it reads, so that a new instruction does not restart the others. */
 export function reads(name: FunctionName, variable: string): boolean {
   if (name === 'zoo') return TELEMETRY_VARIABLES.includes(variable) || variable.startsWith('OTEL_');
-  if (name === 'agent' || MODEL_SETTING.test(variable)) return true;
+  if (name === 'agent') return true;
   return !(AGENT_VARIABLES.includes(variable) || AGENT_CALLER_SETTINGS.includes(variable));
 }
 

@@ -1,6 +1,6 @@
 // What a deploy asks of the running functions. Each request waits out the delay before new roles take effect.
 
-import { DEFAULT_AGENT, DEFAULT_USER_ID } from '../../shared/config/config.ts';
+import { DEFAULT_AGENT } from '../../shared/config/config.ts';
 import { bindingText, definitionText } from '../../shared/discovery/pins.ts';
 import type { HeldChange, RefreshReport, ServerView } from '../../shared/discovery/views.ts';
 import { type Fetch, NetworkError } from '../../shared/http/index.ts';
@@ -134,9 +134,11 @@ export function openAgents(live: Live): Promise<string[]> {
 /** Asks one question, and leaves no conversation behind. */
 export function smokeTest(live: Live, question: string, agent = DEFAULT_AGENT): Promise<string> {
   const forget = async (sessionId: unknown): Promise<void> => {
-    if (typeof sessionId !== 'string') return;
-    const path = `/apps/${encodeURIComponent(agent)}/users/${DEFAULT_USER_ID}/sessions/${encodeURIComponent(sessionId)}`;
-    await (await live.fetch(urlOf(live.deployment, 'agent') + path, { method: 'DELETE' })).text();
+    // One that is left behind expires by itself, and is no failed deploy.
+    if (typeof sessionId === 'string')
+      await agentOf(live)
+        .deleteSession(sessionId, { agent })
+        .catch(() => {});
   };
   async function attempt(): Promise<string> {
     const { answer, sessionId } = await agentOf(live)

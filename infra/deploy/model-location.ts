@@ -12,8 +12,13 @@ export function defaultModelLocation(region: string): string | undefined {
   return region.startsWith('europe-') ? 'eu' : undefined;
 }
 
-export function checkModelLocation({ model: byDefault, modelLocation, config }: Settings): void {
-  for (const { model = byDefault } of config.agents.values()) requireServed(model, modelLocation);
+/** Each once. */
+export function modelsOf({ model: byDefault, config }: Settings): string[] {
+  return [...new Set([...config.agents.values()].map(({ model = byDefault }) => model))];
+}
+
+export function checkModelLocation(settings: Settings): void {
+  for (const model of modelsOf(settings)) requireServed(model, settings.modelLocation);
 }
 
 function requireServed(model: string, modelLocation: string): void {
@@ -25,11 +30,14 @@ function requireServed(model: string, modelLocation: string): void {
   );
 }
 
-export function describeModel(
-  { model, modelLocation, openAiBaseUrl }: Settings,
-  region: string,
-  usesVertex: boolean,
-): string {
+/** Of every model that an agent uses, and of the one that writes the examples. */
+export function describeModels(settings: Settings, region: string, usesVertex: boolean): string[] {
+  const { examplesModel = settings.model } = settings;
+  const models = new Set([...modelsOf(settings), ...(examplesModel.toLowerCase() === 'off' ? [] : [examplesModel])]);
+  return [...models].map((model) => describeModel({ ...settings, model }, region, usesVertex));
+}
+
+function describeModel({ model, modelLocation, openAiBaseUrl }: Settings, region: string, usesVertex: boolean): string {
   if (openAiModelIn(model)) return `The model ${model} runs at ${openAiBaseUrl ?? 'OpenAI'}.`;
   if (!usesVertex) return `The model ${model} runs on the Gemini API, which may process requests anywhere.`;
   const where = `The model ${model} runs on Vertex AI in ${modelLocation}`;

@@ -8,8 +8,14 @@ import { createRuntime } from '../../shared/runtime.ts';
 import { CliError, usageError } from '../cli/errors.ts';
 import { readServerListing, type ServerListing } from '../cli/server-listing.ts';
 import { type Labels, MAX_NAME_LENGTH } from '../local/system/control-api.ts';
-import { type Configuration, registryLocations, searchedLocations, settingsOf } from './configuration.ts';
-import { agentPlace, type Deployment, REGISTRY_LOCATION, targetFlags, urnOf } from './deployment.ts';
+import {
+  type Configuration,
+  redeployCommand,
+  registryLocations,
+  searchedLocations,
+  settingsOf,
+} from './configuration.ts';
+import { agentPlace, type Deployment, REGISTRY_LOCATION, urnOf } from './deployment.ts';
 import { OPEN_INGRESS } from './hosting.ts';
 import type { Inventory } from './inventory.ts';
 import type { Placement } from './placement.ts';
@@ -127,7 +133,7 @@ export function checkLocation(
   configuration: Configuration,
   { location, auth }: Placement,
 ): void {
-  const deploy = `docent deploy ${targetFlags(deployment)}`;
+  const deploy = redeployCommand(deployment, configuration);
   if (auth && !settingsOf(deployment, configuration).agentUrn) {
     throw usageError('This deployment is from a release that cannot tell its own bindings.', `First run: ${deploy}`);
   }

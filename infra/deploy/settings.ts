@@ -1,9 +1,12 @@
 import { adcIdentity } from '../../shared/auth/index.ts';
 import { type Environment, notASetting, type ServerAuth, type Settings, VARIABLES } from '../../shared/config/index.ts';
+import { isSecretVariable } from '../../shared/config/settings.ts';
 import { createDirectory } from '../../shared/discovery/directory.ts';
 import type { CatalogView } from '../../shared/discovery/views.ts';
-import { MINUTE } from '../../shared/platform/index.ts';
+import { openAiModelIn, requireOpenAiEndpoint } from '../../shared/models/openai/index.ts';
+import { holdsLoginOrKey, MINUTE } from '../../shared/platform/index.ts';
 import { usageError } from '../cli/errors.ts';
+import { modelsOf } from './model-location.ts';
 import type { Variables } from './variables.ts';
 
 /** What the operator asks to change. Everything else stays as it is deployed. */
@@ -25,6 +28,9 @@ export interface SettingFlags {
 export const SHIPPED_FILE = 'docent.json';
 /** On the agent: the origins of the Cloud Run services that deploy has let it call because the file names them. */
 export const INVOKED_SERVICES = 'INVOKED_SERVICES';
+
+export const KEY_AS_SECRET =
+  'Take it out of the address. Give the server a credential that names a secret, in DOCENT_SERVER_AUTH.';
 
 const WORKED_OUT = 'docent deploy works it out';
 const BY_API_KEY = 'Vertex AI is used, unless GEMINI_API_KEY is among the secrets';
@@ -48,7 +54,6 @@ const RESERVED: Variables = {
   PORT: 'Cloud Run sets it',
 };
 
-const SECRET_NAME = /^DOCENT_SECRET_|_API_KEY$|^OTEL_\w*HEADERS$/;
 /** Cloud Run's limits. */
 const MAX_VALUE_BYTES = 32 * 1024;
 const MAX_REQUEST_MS = 60 * MINUTE;
@@ -58,17 +63,17 @@ export const REQUEST_MARGIN_MS = MINUTE;
 const isSetting = (name: string): boolean => VARIABLES.includes(name) || name.startsWith('OTEL_');
 
 export function isKnownVariable(name: string): boolean {
-  return isSetting(name) || SECRET_NAME.test(name);
+  return isSetting(name) || isSecretVariable(name);
 }
 
 /** Whether an operator may give it in the clear. */
 export function isPlainSetting(name: string): boolean {
-  return isSetting(name) && !SECRET_NAME.test(name) && !(name in RESERVED);
+  return isSetting(name) && !isSecretVariable(name) && !(name in RESERVED);
 }
 
 /** Whether a deploy decides its value, or that it has none. */
 export function isOwnVariable(name: string): boolean {
-  return name === INVOKED_SERVICES || (isSetting(name) && !SECRET_NAME.test(name));
+  return name === INVOKED_SERVICES || (isSetting(name) && !isSecretVariable(name));
 }
 
 /** Only what the flags name is taken from `env`. No message repeats a value. */
@@ -84,12 +89,13 @@ export function parseChanges({ set = [], secret = [], unset = [] }: SettingFlags
 function parseAssignment(flag: string, env: Environment): [string, string] {
   const [, given = '', typed] = /^([^=]*)(?:=(.*))?$/s.exec(flag) ?? [];
   const name = variableName(given);
-  if (SECRET_NAME.test(name)) {
+  if (isSecretVariable(name)) {
     throw usageError(`${name} is a secret.`, `Put it in your environment or .env file, and pass --secret ${name}.`);
   }
   if (!isSetting(name)) throw usageError(notASetting(name));
   const value = (typed ?? fromEnvironment(name, env)).replace(/\r\n?/g, '\n').trim();
   if (/(?![\n\t])\p{Cc}/u.test(value)) throw usageError(`${name} holds a control character.`);
+  if (holdsLoginOrKey(value)) throw usageError(`${name} holds a login or a key.`, KEY_AS_SECRET);
   if (Buffer.byteLength(value) > MAX_VALUE_BYTES) {
     throw usageError(`${name} is longer than Cloud Run's limit of ${MAX_VALUE_BYTES} bytes.`);
   }
@@ -142,6 +148,7 @@ export function modeOf(settings: Settings): CatalogView['mode'] {
 /** What each setting may be by itself is known by now. This refuses what would not work once deployed. */
 export function checkSettings(settings: Settings): void {
   modeOf(settings);
+  if (modelsOf(settings).some(openAiModelIn)) requireOpenAiEndpoint(settings);
   if (settings.turnTimeout + REQUEST_MARGIN_MS > MAX_REQUEST_MS) {
     throw usageError('DOCENT_TURN_TIMEOUT must be at most 59m, since Cloud Run ends a request after an hour.');
   }

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { address, choice, json, list, origin, text, variable } from './fields.ts';
+import { address, choice, json, list, listOf, origin, text, variable } from './fields.ts';
 
 /** The name of a variable, never its value: this setting is shown wherever a service's configuration is. */
 const variableName = z
@@ -8,7 +8,7 @@ const variableName = z
   .regex(/^[A-Z_][A-Z0-9_]*$/, { error: 'must be the name of an environment variable, such as DOCENT_SECRET_CRM' });
 const word = z.string().trim().min(1);
 const headerName = word.regex(/^[\w-]+$/, { error: 'must be a header name' });
-const scopes = z.array(word).min(1).optional();
+const scopes = listOf(z.array(word).min(1)).optional();
 const audience = word.optional();
 /** Whether an ID token goes along in `X-Serverless-Authorization`. By default it does on `run.app`. */
 const idToken = z.boolean().optional();

@@ -2,6 +2,7 @@
 
 import * as z from 'zod';
 import type { Config } from './config.ts';
+import { listOf } from './fields.ts';
 import { SettingsError } from './settings.ts';
 
 /** What any program needs in order to run. A server's command gets these of the user's variables, and no others. */
@@ -13,27 +14,31 @@ export const INHERITED_VARIABLES: readonly string[] = [
 ];
 
 export const SECRET_VARIABLE = /(token|secret|password|passwd|(api|access|secret|private)_?key|_pat)$/i;
-const ADDRESS_WITH_PASSWORD = /:\/\/[^\s/:@]*:[^\s/@]+@/;
+export const ADDRESS_WITH_PASSWORD = /:\/\/[^\s/:@]*:(?<password>[^\s/@]+)@/;
 const VARIABLE = /\$\{[^}]*\}/g;
 const NAME_IT = `holds a secret. Write "\${NAME}" in its place, and set NAME in the environment or in .env`;
+
+const hasNoPassword = (value: string): boolean => !ADDRESS_WITH_PASSWORD.test(value.replace(VARIABLE, ''));
 
 const text = z
   .union([z.string(), z.number(), z.boolean()], { error: 'must be text, in quotes if it holds braces' })
   .transform(String)
-  .refine((value) => !ADDRESS_WITH_PASSWORD.test(value.replace(VARIABLE, '')), NAME_IT);
+  .refine(hasNoPassword, NAME_IT);
 
 export const commandKeys = {
-  command: z.string().trim().min(1).optional().describe('A program that speaks MCP on stdio. Local runs only.'),
-  args: z
-    .preprocess((value) => [value].flat(), z.array(text))
-    .meta({ oneOrMore: true })
+  command: z
+    .string()
+    .trim()
+    .min(1)
+    .refine(hasNoPassword, NAME_IT)
     .optional()
-    .describe("The command's arguments. No shell reads them."),
+    .describe('A program that speaks MCP on stdio. Local runs only.'),
+  args: listOf(z.array(text)).optional().describe("The command's arguments. No shell reads them."),
   env: z
     .record(z.string(), text)
     .superRefine((variables, context) => {
       for (const [name, value] of Object.entries(variables)) {
-        if (SECRET_VARIABLE.test(name) && value && !/\$\{|^\$\w+$/.test(value))
+        if (SECRET_VARIABLE.test(name) && value && !/\$\{|^\$[A-Z_][A-Z\d_]*$/.test(value))
           context.addIssue({ code: 'custom', path: [name], message: NAME_IT });
       }
     })

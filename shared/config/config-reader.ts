@@ -4,7 +4,15 @@ import { readFileSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import type * as z from 'zod';
 import { toDotPath } from 'zod/v4/core';
-import { clip, isJsonObject, type JsonObject, MB, messageOf, tryParseJson } from '../platform/index.ts';
+import {
+  clip,
+  holdsLoginOrKey,
+  isJsonObject,
+  type JsonObject,
+  MB,
+  messageOf,
+  tryParseJson,
+} from '../platform/index.ts';
 import {
   type AgentConfig,
   type CommandConfig,
@@ -17,7 +25,7 @@ import {
   type ServerConfig,
   type ToolPattern,
 } from './config.ts';
-import { configSchema, holdsLoginOrKey, type ParsedConfig } from './config-schema.ts';
+import { configSchema, type ParsedConfig } from './config-schema.ts';
 import { plainKey } from './fields.ts';
 import { isSecretVariable, SettingsError, settingFaults, variableOf } from './settings.ts';
 import { decodeText, shownPath } from './text-file.ts';

@@ -2,12 +2,12 @@
 
 import { closest } from 'fastest-levenshtein';
 import * as z from 'zod';
-import { isJsonObject, type JsonObject } from '../platform/index.ts';
+import { holdsLoginOrKey, isJsonObject, type JsonObject } from '../platform/index.ts';
 import { agentSettings } from './agent.ts';
 import { emailPattern, serverAuth } from './auth.ts';
 import { checkCommandKeys, commandKeys } from './commands.ts';
 import { DEFAULT_AGENT, INGRESSES, VPC_EGRESSES } from './config.ts';
-import { address, flag, plainKey } from './fields.ts';
+import { address, flag, listOf, plainKey } from './fields.ts';
 
 function spellKeys(value: unknown, known: readonly string[], context: z.RefinementCtx): unknown {
   if (!isJsonObject(value)) return value;
@@ -70,7 +70,6 @@ function numeric(schema: z.ZodNumber): z.ZodType<number> {
 }
 
 const NAME = /^[a-z][\w-]{0,39}$/i;
-const SECRET_PARAMETER = /key|token|secret|password|^sig/i;
 const MAX_RULES = 5000;
 
 const words = z.string().trim().min(1, 'must not be empty');
@@ -118,13 +117,6 @@ const auth = z.preprocess((value, context) => {
   return isJsonObject(spelled) ? { ...spelled, type: String(spelled.type).trim().toLowerCase() } : spelled;
 }, serverAuth);
 
-export function holdsLoginOrKey(address: string): boolean {
-  const url = URL.parse(address.trim());
-  return Boolean(
-    url?.username || url?.password || [...(url?.searchParams.keys() ?? [])].some((name) => SECRET_PARAMETER.test(name)),
-  );
-}
-
 const serverUrl = words
   .pipe(address())
   .refine(
@@ -140,7 +132,7 @@ const server = fields({
   auth: auth.optional().describe('Its credential. `secret` is the name of a variable, never a value.'),
   forwardUser: yesOrNo.default(false).describe('Tells the server who asks, in the header Docent-User.'),
   examples: z
-    .record(z.string(), z.array(words.max(500)).max(20))
+    .record(z.string(), listOf(z.array(words.max(500)).max(20)))
     .optional()
     .describe('For each tool, requests that should find it. They never reach a prompt.'),
 }).transform(({ url, a2a, ...rest }, context) => {
@@ -161,13 +153,15 @@ const agent = fields({
     topK: numeric(z.int().min(1)).optional(),
     maxOutputTokens: numeric(z.int().min(1)).optional(),
     seed: numeric(z.int32()).optional(),
-    stopSequences: z.array(z.string().min(1)).max(5).optional(),
+    stopSequences: listOf(z.array(z.string().min(1)).max(5)).optional(),
     thinkingLevel: oneOf(['minimal', 'low', 'medium', 'high']).optional(),
   }).optional(),
   tools: oneOrMore(toolPattern).optional().describe('The only tools that it has, as server/tool.'),
   alwaysList: oneOrMore(toolPattern).optional().describe('Tools that the gateway lists however large the catalog is.'),
   who: people(personOrGroup).optional().describe('The only people who may use it.'),
-  examples: z.array(words.max(300)).max(10).optional().describe('Questions that suit it, for its A2A card.'),
+  examples: listOf(z.array(words.max(300)).max(10))
+    .optional()
+    .describe('Questions that suit it, for its A2A card.'),
   register: yesOrNo.optional().describe('Has `docent deploy` put its A2A card in Agent Registry.'),
 }).refine(({ instruction, instructionFile }) => !(instruction && instructionFile), {
   path: ['instructionFile'],

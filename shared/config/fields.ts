@@ -61,6 +61,11 @@ export function address(): z.ZodType<string, string> {
     });
 }
 
+/** A list of one may be written without brackets. */
+export function listOf<T>(list: z.ZodType<T[]>): z.ZodType<T[]> {
+  return z.preprocess((value) => (value === null ? value : [value].flat()), list).meta({ oneOrMore: true });
+}
+
 export function origin(): z.ZodType<string, string> {
   return address().transform((value) => new URL(value).origin);
 }

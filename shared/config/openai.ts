@@ -6,7 +6,7 @@ export const VERTEX_ORIGIN =
 
 export const openAiSettings = {
   openAiBaseUrl: address()
-    .transform((url) => url.replace(/\/chat\/completions$/i, ''))
+    .transform((url) => url.replace(/(\/chat\/completions)?\/*(?=\?|$)/i, ''))
     .optional()
     .meta(
       variable(

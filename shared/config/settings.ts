@@ -1,4 +1,4 @@
-// The only folder that knows the names of environment variables. Everything else reads `Settings`.
+// Reads the environment into `Settings`, which is all that the rest of shared/ and the functions know of it.
 
 import { closest } from 'fastest-levenshtein';
 import * as z from 'zod';
@@ -56,7 +56,7 @@ const SECRET_PREFIX = 'DOCENT_SECRET_';
 
 /** Whether its value must stay out of a file that is kept in git. */
 export function isSecretVariable(name: string): boolean {
-  return name.startsWith(SECRET_PREFIX) || /_API_KEY$|^OTEL_.*_HEADERS$/.test(name);
+  return name.startsWith(SECRET_PREFIX) || /_API_KEY$|^OTEL_\w*HEADERS$/.test(name);
 }
 
 /** What is wrong with one variable, in words that follow its name. */

@@ -38,8 +38,10 @@ export function parseYaml(typed: string): ParsedYaml {
     Alias: (_, { source, range }) => void (anchors.has(source) || addFault(range?.[0], QUOTE_IT)),
     Pair(_, { key, value }) {
       // A command gets its words as they were typed: 1.10 is not 1.1, nor 007 7.
-      if (isCollection(value) && /^(args|env)$/.test(plainKey(key))) {
-        for (const word of value.items.map((item) => (isPair(item) ? item.value : item)))
+      if (/^(args|env)$/.test(plainKey(key))) {
+        for (const word of isCollection(value)
+          ? value.items.map((item) => (isPair(item) ? item.value : item))
+          : [value])
           if (isScalar(word) && word.source) word.value = word.source;
       }
       if (isScalar(value) && COUNT_KEY.test(plainKey(key)) && /^\d{1,3}\.000$/.test(String(value.source)))

@@ -2,7 +2,7 @@
 
 import { variableOf } from '../config/index.ts';
 import type { Contact } from '../connectors/outages.ts';
-import { DocentError, now, untilAborted } from '../platform/index.ts';
+import { DocentError, now, shownAddress, untilAborted } from '../platform/index.ts';
 import { inPages } from '../store/index.ts';
 import { type Permissions, ruleViewOf } from '../tools/rules.ts';
 import { type Catalog, type CatalogServer, expiryOf, readRecords, type ToolEntry } from './catalog.ts';
@@ -197,8 +197,7 @@ export function viewOf(
       id,
       name,
       description: review.description,
-      // A login or a query may hold a key.
-      url: (listing ?? entry).url.replace(/\/\/[^/]*@/, '//').replace(/[?#].*/s, ''),
+      url: shownAddress((listing ?? entry).url),
       ...healthOf(context, server),
       credential: access.allowed ? access.credential : 'none',
       protocolVersion: listing?.protocolVersion,

@@ -93,6 +93,35 @@ test('check warns of a condition on an argument that the tool does not take', as
   expect(stdout.match(/.*warning:.*/g)).toEqual([expect.stringMatching(/:3: .*reads args.speceis/)]);
 });
 
+test('check and deploy name the line of a value under deploy that is not valid, unless a flag replaces it', async () => {
+  const { cwd } = inFolder('deploy:', '  project: my-project', '  name: help_desk', '  region: us-central');
+  const run = (...args: string[]) => docent(args, { cwd, env: { PATH: cwd } });
+  expect((await run('check')).stdout).toMatch(/:3: warning: deploy.name takes.*\n.*:4: warning: deploy.region takes/);
+  expect((await run('deploy', '--dry-run')).stderr).toMatch(/^error: docent.yaml:3: deploy.name takes/);
+  expect((await run('deploy', '--dry-run', '--name', 'desk', '--region', 'us-central1')).code).toBe(0);
+});
+
+test("a plan says where each agent's model runs, needs its endpoint, and advises the same file again", async () => {
+  const file = 'agents: { sales: { model: openai/gpt-5 } }\ndeploy: { project: my-project, region: europe-west1 }';
+  const cwd = folderWith({
+    'bare.yaml': file,
+    'live one.yaml': `${file}\nsettings: { OPENAI_BASE_URL: "https://llm.example.com/v1" }`,
+  });
+  const plan = (name: string) => docent(['deploy', '--dry-run', '--config', name], { cwd, env: { PATH: cwd } });
+  expect(await plan('bare.yaml')).toMatchObject({ code: 2, stderr: expect.stringContaining('Set OPENAI_BASE_URL') });
+  const { stdout, stderr } = await plan('live one.yaml');
+  expect(stdout.match(/^# The model .*/gm)).toEqual([
+    expect.stringMatching(/gemini.* on Vertex AI in eu/),
+    '# The model openai/gpt-5 runs at https://llm.example.com/v1.',
+  ]);
+  expect(stderr).toContain("`docent deploy --project my-project --config 'live one.yaml'`");
+});
+
+test('--demo keeps an agent that has no keys', async () => {
+  const { code } = await docent(['ask', 'Hello', '--demo', '--agent', 'support'], inFolder('agents:', '  support:'));
+  expect(code).toBe(0);
+});
+
 test('check asks no model, however many tools there are', async () => {
   const model = forThisTest(await startScriptedModel(() => [{ text: '{}' }]));
   const launch = {

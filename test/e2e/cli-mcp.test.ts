@@ -1,4 +1,4 @@
-import { chmodSync, readFileSync, realpathSync } from 'node:fs';
+import { chmodSync, readFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { OWNER_LABEL } from '../../infra/deploy/deployment.ts';
@@ -91,10 +91,23 @@ test("one editor's cancellation does not stop another's call that has the same i
   expect((await reply).result.content[0].text).toBe('slow ran');
 });
 
-test("the printed settings name this folder's docent.yaml, since an editor starts in another", async () => {
-  const cwd = folderWith({ 'docent.yaml': 'rules: []' });
+test("the printed settings bring this folder's file, .env and state, since an editor starts in another", async () => {
+  const cwd = folderWith({
+    'docent.yaml': 'rules: [{ tools: "*/list_species", effect: deny }]',
+    '.env': 'DOCENT_TOOL_POLICY=*/get_animal_details=deny',
+  });
   const { args } = JSON.parse((await docent(['mcp', '--print-config'], { cwd })).stdout).mcpServers.docent;
-  expect(args.slice(1)).toEqual(['mcp', '--config', join(realpathSync(cwd), 'docent.yaml')]);
+  const { send, child, ended } = bridge(args.slice(2), { env: { XDG_STATE_HOME: join(cwd, '.state') } });
+  const name = 'zoo_mcp_server_get_animals_by_species';
+  expect((await send(request('tools/list'))).result.tools).toMatchObject([{ name }]);
+  await send(request('tools/call', { name, arguments: { species: 'lion' } }, 2));
+  child.stdin.end();
+  await ended;
+  expect((await docent(['audit'], { cwd })).stdout).toContain('tool=get_animals_by_species');
+  expect(await docent(['mcp', '--folder', join(cwd, 'gone')])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('no folder'),
+  });
 });
 
 test('the settings that are printed for a deployment in a named file can be run', async () => {

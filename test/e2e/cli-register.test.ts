@@ -21,6 +21,23 @@ test('ask uses the dev that has the registration, and says so whenever it uses a
   expect(elsewhere.stderr).toMatch(new RegExp(`Starting a local system.*\n.*add --url ${dev.url}`));
 });
 
+test('a key in an address is not printed, and does not go into the shared registry of a project', async () => {
+  const server = forThisTest(await startMcpServer({ tools: [forecast] }));
+  const [cwd, url] = [folderWith(), `${server.url}?api_key=SECRET`];
+  for (const command of ['register', 'unregister']) {
+    const { code, stdout } = await docent([command, url], { cwd });
+    expect([code, stdout.split(' at ')[1]]).toEqual([0, `${server.url}\n`]);
+  }
+  for (const args of [
+    ['register', url],
+    ['deploy', '--set', `MCP_SERVER_URL=${url}`],
+  ]) {
+    const { code, stderr } = await docent([...args, '--project', 'my-project'], { cwd, env: { PATH: cwd } });
+    expect([code, stderr]).toEqual([2, expect.stringMatching(/^error: .*holds a.* key/)]);
+    expect(stderr).not.toContain('=SECRET');
+  }
+});
+
 test('of two devs in a folder the later is used, and the earlier is found once that has stopped', async () => {
   const first = await startDev();
   const second = await startDev([], { cwd: first.cwd });

@@ -65,6 +65,25 @@ test("--mcp-config serves another client's commands and addresses, and names the
   expect(runningIn(cwd)).toEqual([]);
 });
 
+test('a server may start its output with a byte order mark', async () => {
+  const cwd = folderWith({ 'docent.yaml': fileWith(stdioServer('--bom')) });
+  expect((await docent(['catalog', '--no-zoo'], { cwd })).stdout).toMatch(/^shop {2}ok/m);
+});
+
+test('the secrets that a server prints are hidden, also those of several lines, in addresses and after flags', async () => {
+  const env = { PEM: '${PEM}', DATABASE_URL: 'postgres://admin:SECRET-1@localhost/db' };
+  const shop = { ...stdioServer('--blab', '--api-key', 'SECRET-2', '--token=SECRET-3'), env };
+  const cwd = folderWith({ 'mcp.json': JSON.stringify({ mcpServers: { shop } }), '.env': 'PEM="SECRET-4\nSECRET-5"' });
+  const { stdout, stderr } = await docent(['catalog', '--no-zoo', '--mcp-config', 'mcp.json'], { cwd });
+  expect(stderr).toContain('--api-key [hidden] --token=[hidden] postgres://admin:[hidden]@localhost/db [hidden]');
+  expect(stdout + stderr).not.toContain('SECRET-');
+});
+
+test("without a terminal, a paused call still shows its server's description", async () => {
+  const cwd = folderWith({ 'docent.yaml': fileWith({ ...stdioServer(), description: 'Live payments' }) });
+  expect((await docent(['ask', 'Pay invoice'], { cwd })).stderr).toContain('on shop (Live payments)');
+});
+
 test('deploy refuses a command before it asks gcloud anything, and points to the recipe', async () => {
   const cwd = folderWith({ 'docent.yaml': fileWith(stdioServer()) });
   expect(await docent(['deploy', '--project', 'my-project', '--dry-run'], { cwd, env: { PATH: cwd } })).toEqual({

@@ -1,3 +1,4 @@
+import { quote } from 'shlex';
 import { refuseCommands } from '../../../shared/config/commands.ts';
 import { DEFAULT_AGENT } from '../../../shared/config/index.ts';
 import { applyPlan, refuseConflicts } from '../../deploy/apply.ts';
@@ -14,6 +15,7 @@ import {
   targetFlags,
   urlOf,
 } from '../../deploy/deployment.ts';
+import { checkDeploySection } from '../../deploy/file.ts';
 import { gcloud, NoGcloudError } from '../../deploy/gcloud.ts';
 import { type Hosting, OPEN_INGRESS } from '../../deploy/hosting.ts';
 import { type Live, openAgents, putIntoService, reachServers, runRefresher, smokeTest } from '../../deploy/live.ts';
@@ -52,7 +54,10 @@ const GENERAL_QUESTION = 'In one sentence, and without calling a tool: what can 
 
 export async function deploy(options: DeployOptions): Promise<void> {
   const file = await readDeployFile(options);
-  if (file) refuseCommands(file);
+  if (file) {
+    refuseCommands(file);
+    checkDeploySection(file, { project: options.project, name: options.name, region: options.region });
+  }
   const given = deployTargetOf(options, file);
   const target = checkTarget(given);
   const { keepSources, ...request } = await requestOf(options, file);
@@ -127,14 +132,15 @@ async function printImaginedPlan(target: CheckedTarget, request: Request, option
 function printPlan(
   plan: Plan,
   target: CheckedTarget,
-  { json }: DeployOptions,
+  { json, config }: DeployOptions,
   { notes, setUp = [] }: { readonly notes: string[]; readonly setUp?: string[] },
 ): void {
   if (json) printJson({ notes, setUp, steps: stepsAsJson(plan) });
   else printCommands(plan, [...notes.map((line) => `# ${oneLine(line)}`), ...setUp]);
   if (plan.steps.length === 0) return;
   note('A new account or role can take minutes to work: repeat a command that is refused for that reason.');
-  note(`Afterwards, \`docent deploy ${targetFlags(target)}\` runs the first refresh and the smoke test.`);
+  const file = config === false ? ' --no-config' : config ? ` --config ${quote(config)}` : '';
+  note(`Afterwards, \`docent deploy ${targetFlags(target)}${file}\` runs the first refresh and the smoke test.`);
 }
 
 interface SmokeTest {

@@ -1,4 +1,5 @@
 import { endpointsOf } from '../../../shared/connectors/mcp/conventions.ts';
+import { holdsLoginOrKey } from '../../../shared/platform/index.ts';
 import { applyPlan } from '../../deploy/apply.ts';
 import { type Configuration, deployedConfiguration, listsOwnEntries, settingsOf } from '../../deploy/configuration.ts';
 import { checkTarget, type Target, urlOf, urnOf } from '../../deploy/deployment.ts';
@@ -15,11 +16,12 @@ import {
   readListing,
   requireOperator,
 } from '../../deploy/register.ts';
+import { KEY_AS_SECRET } from '../../deploy/settings.ts';
 import { requireAgent, type Site, survey } from '../../deploy/survey.ts';
 import { planUnregister } from '../../deploy/unregister.ts';
 import type { Labels, Registration } from '../../local/system/control-api.ts';
 import { createAgentClient } from '../agent-client.ts';
-import { CliError } from '../errors.ts';
+import { CliError, usageError } from '../errors.ts';
 import { reviewForRegister } from '../held-change.ts';
 import { note, warn } from '../terminal.ts';
 import { patienceAfter, progressLines, refreshFromOutside, warnIfUnused } from './output.ts';
@@ -39,6 +41,11 @@ async function readDeployment(
 }
 
 export async function registerInCloud(url: string, options: CloudRegisterOptions): Promise<Registration> {
+  if (holdsLoginOrKey(url))
+    throw usageError(
+      "The address holds a key, which everyone who reads the project's registry would see.",
+      KEY_AS_SECRET,
+    );
   const login = gcloudLogin(gcloud);
   const { site, configuration } = await readDeployment(options);
   const { deployment, inventory } = site;

@@ -3,6 +3,7 @@ import { CONFIG_FILE, readSettings, SettingsError } from '../../../shared/config
 import { shownPath } from '../../../shared/config/text-file.ts';
 import { idleRules } from '../../../shared/discovery/idle-rules.ts';
 import { DocentError } from '../../../shared/platform/index.ts';
+import { deployFaults } from '../../deploy/file.ts';
 import { type Access, accessOf, type PlacedRule, type ToolAccess } from '../check/access.ts';
 import { type Survey, surveyTools } from '../check/survey.ts';
 import { shadowedRules, unknownArguments, unsetSecrets, unusedGroups } from '../check/warnings.ts';
@@ -60,6 +61,7 @@ async function examine(options: CheckOptions): Promise<Partial<Report>> {
     ...unknownArguments(config, survey.tools),
     ...unusedGroups(config),
     ...unsetSecrets(settings),
+    ...deployFaults(config),
   ]
     .map(({ path, message }) => ({ line: config.file?.lineOf(path) || undefined, message }))
     .sort((a, b) => (a.line ?? 0) - (b.line ?? 0));

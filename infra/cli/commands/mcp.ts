@@ -23,10 +23,11 @@ export async function mcp(options: McpOptions): Promise<void> {
   await withTarget(options, 'operate', ({ url, fetch }) => bridge(url + path, fetch));
 }
 
-/** An editor has a folder and a PATH of its own, so paths are given whole, and the PATH that leads to gcloud with them. */
+/** An editor has a folder and a PATH of its own. A local run needs this folder, for its `.env` and its state, and gcloud this PATH. */
 function printConfig(options: McpOptions): void {
   const { project, region, name, url, agent, as, config, mcpConfig, server, zoo, demo, trust } = options;
-  const file = project || url ? undefined : configPathOf({ config });
+  const isLocal = !project && !url;
+  const file = isLocal ? configPathOf({ config }) : undefined;
   const files = { config: file && resolve(file), 'mcp-config': mcpConfig && resolve(mcpConfig) };
   const flags = flagsOf({
     project,
@@ -35,6 +36,7 @@ function printConfig(options: McpOptions): void {
     url,
     agent,
     as,
+    folder: isLocal ? process.cwd() : undefined,
     ...files,
     server,
     'no-zoo': zoo === false,

@@ -1,5 +1,6 @@
 // `docent register` and `docent unregister`, for a local system or a deployment.
 
+import { holdsLoginOrKey, shownAddress } from '../../../shared/platform/index.ts';
 import type { PlacementOptions } from '../../deploy/placement.ts';
 import type { Labels, Registration } from '../../local/system/control-api.ts';
 import { AgentRefusal } from '../agent-client.ts';
@@ -63,8 +64,9 @@ function explainRefusal(url: string | undefined): (error: unknown) => never {
 }
 
 function show(verb: string, registration: Registration, { json }: { readonly json?: boolean }): void {
-  if (json) printJson(registration);
-  else print(oneLine(`${verb} ${registration.name} at ${registration.url}`));
+  const url = holdsLoginOrKey(registration.url) ? shownAddress(registration.url) : registration.url;
+  if (json) printJson({ ...registration, url });
+  else print(oneLine(`${verb} ${registration.name} at ${url}`));
 }
 
 function notLocal(url: string): Error {

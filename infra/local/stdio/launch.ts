@@ -4,7 +4,7 @@ import { existsSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, resolve, sep } from 'node:path';
 import { split } from 'shlex';
-import { INHERITED_VARIABLES, SECRET_VARIABLE } from '../../../shared/config/commands.ts';
+import { ADDRESS_WITH_PASSWORD, INHERITED_VARIABLES, SECRET_VARIABLE } from '../../../shared/config/commands.ts';
 import type { CommandConfig, Environment } from '../../../shared/config/index.ts';
 
 export interface Launch {
@@ -59,13 +59,23 @@ function isLocalDocent(words: readonly string[]): boolean {
   );
 }
 
+/** Another client's file may have these: a password in an address, or the value of a flag such as `--api-key`. */
+function secretsWrittenOut(args: readonly string[], values: readonly string[]): string[] {
+  const passwords = [...args, ...values].flatMap((text) => ADDRESS_WITH_PASSWORD.exec(text)?.groups?.password ?? []);
+  const ofFlags = args.flatMap((word, index) => {
+    const [, flag = '', value = args[index + 1] ?? ''] = /^--?([\w-]+)(?:=(.*))?$/s.exec(word) ?? [];
+    return SECRET_VARIABLE.test(flag.replaceAll('-', '_')) ? value : [];
+  });
+  return [...passwords, ...ofFlags];
+}
+
 export function launchOf(
   { command, args, env: given, cwd: place = '.', folder }: CommandConfig,
   env: Environment,
 ): Launch {
   const secrets = new Set<string>();
   const onValue = (name: string, value: string): void => {
-    if (!INHERITED_VARIABLES.includes(name) && value.length >= SHORTEST_SECRET) secrets.add(value);
+    if (!INHERITED_VARIABLES.includes(name)) secrets.add(value);
   };
   const fill = (text: string): string =>
     expand(text.replace(/^~(?=$|[\\/])/, `\${userHome}`), { env, folder, onValue });
@@ -78,7 +88,17 @@ export function launchOf(
   if (isLocalDocent([program, ...words])) throw new Error('it is a local Docent itself, which would start without end');
   const own = Object.entries(given).map(([name, value]) => [name, fill(value)] as const);
   for (const [name, value] of own) if (SECRET_VARIABLE.test(name)) onValue(name, value);
-  const longestFirst = [...secrets].sort((a, b) => b.length - a.length);
+  // A process's output is read a line at a time.
+  const longestFirst = [
+    ...secrets,
+    ...secretsWrittenOut(
+      words,
+      own.map(([, value]) => value),
+    ),
+  ]
+    .flatMap((secret) => secret.split('\n').map((line) => line.trim()))
+    .filter(({ length }) => length >= SHORTEST_SECRET)
+    .sort((a, b) => b.length - a.length);
   return {
     program,
     args: words,

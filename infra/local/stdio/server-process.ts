@@ -137,7 +137,7 @@ export class ServerProcess {
 
   #receive(text: string): void {
     // A stray print without a line break ends up in front of the next message.
-    const start = /^\s*\{/.test(text) ? 0 : Math.max(text.indexOf('{"'), 0);
+    const start = /^[ \t]*\{/.test(text) ? 0 : Math.max(text.indexOf('{"'), 0);
     const line = text.slice(start).replaceAll('\r', '');
     const message = tryParseJson(line);
     const isMessage = isJsonObject(message) && 'jsonrpc' in message;

@@ -61,7 +61,10 @@ export async function startDemo({
     approverUrl,
     addTo: (config) => ({
       ...config,
-      agents: new Map([...demo.agents, ...[...config.agents].filter(([, own]) => Object.values(own).some(Boolean))]),
+      agents: new Map([
+        ...demo.agents,
+        ...[...config.agents].filter(([name, own]) => !demo.agents.has(name) || Object.values(own).some(Boolean)),
+      ]),
       rules: [...config.rules, ...demo.rules],
       limits: { ...demo.limits, ...config.limits },
     }),

@@ -50,12 +50,15 @@ class FetchFailure extends Error {
 }
 
 export function createOpenAi(settings: Settings, accessToken: CredentialProvider, plainFetch = httpFetch): OpenAI {
-  const { openAiBaseUrl: baseURL = OPENAI_URL, openAiApiKey: key } = settings;
-  const isVertex = VERTEX_ORIGIN.test(new URL(baseURL).origin);
+  const { openAiBaseUrl = OPENAI_URL, openAiApiKey: key } = settings;
+  const { origin, searchParams } = new URL(openAiBaseUrl);
+  const isVertex = VERTEX_ORIGIN.test(origin);
   const credential = key ? staticTokenProvider(key) : isVertex ? accessToken : undefined;
   const fetch = credential ? authenticatedFetch(credential, plainFetch) : plainFetch;
   return new OpenAI({
-    baseURL,
+    // The SDK appends its paths to the text, so a query, such as Azure's version, has to go apart.
+    baseURL: openAiBaseUrl.split('?')[0],
+    defaultQuery: Object.fromEntries(searchParams),
     fetch: successesOf(fetch) as typeof globalThis.fetch,
     // The fetch adds the credential. The SDK insists on a key, and would look for the rest in the environment.
     apiKey: 'unused',

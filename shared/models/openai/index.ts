@@ -9,14 +9,16 @@ export function openAiModelIn(name: string): string | undefined {
   return /^openai\/(.+)/i.exec(name)?.[1];
 }
 
+export function requireOpenAiEndpoint({ openAiBaseUrl, openAiApiKey }: Settings): void {
+  if (openAiBaseUrl ?? openAiApiKey) return;
+  throw new SettingsError(
+    `Set ${variableOf('openAiBaseUrl')} to the model's endpoint, such as http://localhost:11434/v1 for Ollama, or ${variableOf('openAiApiKey')} to use OpenAI's own.`,
+  );
+}
+
 export function lazyOpenAi(name: string, settings: Settings, accessToken: CredentialProvider): Model {
   return lazyModel(name, {
-    checkSettings() {
-      if (settings.openAiBaseUrl ?? settings.openAiApiKey) return;
-      throw new SettingsError(
-        `Set ${variableOf('openAiBaseUrl')} to the model's endpoint, such as http://localhost:11434/v1 for Ollama, or ${variableOf('openAiApiKey')} to use OpenAI's own.`,
-      );
-    },
+    checkSettings: () => requireOpenAiEndpoint(settings),
     load: async () =>
       (await import('./generate.ts')).openAiGenerate({ ...settings, model: openAiModelIn(name) ?? name }, accessToken),
   });

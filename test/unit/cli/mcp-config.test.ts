@@ -45,7 +45,7 @@ test('what another client has switched off stays off', () => {
       a: { ...server, disabled: true },
       b: { ...server, Enabled: 'False' },
       c: server,
-      d: { ...server, trust: true, includeTools: ['get', 'drop'], excludeTools: ['drop'] },
+      d: { ...server, trust: true, includeTools: ['get(id)', 'drop'], excludeTools: ['drop'] },
     },
   });
   expect([...commands.keys()]).toEqual(['d']);

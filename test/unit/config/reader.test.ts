@@ -176,3 +176,29 @@ test.each([
 ])('%j is refused on line %i: %s', async (text, line, words) => {
   expect(await faultsOf(reader()(text))).toContainEqual({ line, message: expect.stringContaining(words) });
 });
+
+test('any list of one may be written without brackets, and keeps its commas and digits', async () => {
+  const { agents, servers, commands } = await reader()(`
+servers:
+  a:
+    url: https://a.example.com
+    examples: { lookup: "Where, and when?" }
+    auth: { type: oauth2, tokenUrl: "https://a.example.com/token", clientId: c, secret: DOCENT_SECRET_A, scopes: read }
+  b: { command: tool, args: 1.10 }
+agents:
+  docent: { examples: "Hello, you", generation: { stopSequences: END } }`);
+  expect(servers.get('a')).toMatchObject({ examples: { lookup: ['Where, and when?'] }, auth: { scopes: ['read'] } });
+  expect(commands.get('b').args).toEqual(['1.10']);
+  expect(agents.get('docent')).toMatchObject({ examples: ['Hello, you'], generation: { stopSequences: ['END'] } });
+});
+
+test.each([
+  ['servers: { a: { command: "tool postgres://admin:hunter2@localhost/db" } }', 1],
+  ['servers: { a: { command: tool, env: { MY_TOKEN: $my_token } } }', 1],
+  ['servers: { a: { command: tool, env: { MY_TOKEN: $MY_TOKEN } } }', 0],
+  ['settings: { DOCENT_INSTRUCTION: "Role: help desk. Locked out? Never ask for a password." }', 0],
+])('%s holds %i secrets', async (text, count) => {
+  expect(await faultsOf(reader()(text))).toMatchObject(
+    Array(count).fill({ message: expect.stringContaining('secret') }),
+  );
+});

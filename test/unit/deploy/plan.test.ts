@@ -253,7 +253,7 @@ test.each([
   [{ secret: ['DOCENT_SECRET_NONE'] }, 'has no value'],
   [{ unset: ['DOCENT_MODLE'] }, 'neither a setting'],
   [{ set: ['GOOGLE_CLOUD_LOCATION=us-central1'] }, 'does not serve gemini-3.8-flash in us-central1'],
-  [{ set: ['MCP_SERVER_URL=https://192.168.0.9/mcp?key=marker'] }, 'no route'],
+  [{ set: ['MCP_SERVER_URL=https://192.168.0.9/mcp?tenant=marker'] }, 'no route'],
   [{ set: ['DOCENT_TRUSTED_ORIGINS=https://[fd00::1]'] }, 'no route'],
   [{ set: ['DOCENT_SERVER_AUTH={"https://crm.internal":{"type":"none"}}'] }, 'no route'],
   [{ set: ['DOCENT_TRUSTED_ORIGINS=http://localhost:3001'], network: 'corp' }, "a machine's own address"],

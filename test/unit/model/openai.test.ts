@@ -54,6 +54,14 @@ describe('settings', () => {
     expect(server.bodies[0].model).toBe('hf.co/a/B-GGUF:Q4_K_M');
   });
 
+  it.each(['', '/', '/chat/completions'])("keep an address's query, as Azure's has one (%s)", async (ending) => {
+    const sent = [];
+    const fetch = async (url) => Response.json({ id: sent.push(String(url)) });
+    const settings = readSettings({ OPENAI_BASE_URL: `https://a.example.com/gpt${ending}?api-version=2024-10-21` });
+    await createOpenAi(settings, staticTokenProvider('google'), fetch).chat.completions.create({ messages: [] });
+    expect(sent).toEqual(['https://a.example.com/gpt/chat/completions?api-version=2024-10-21']);
+  });
+
   it('that are wrong are named', async () => {
     expect(() => readSettings({ DOCENT_MODEL: 'openai/' })).toThrow('DOCENT_MODEL: must be a model name');
     await expect((await start(() => OK, { OPENAI_BASE_URL: '' })).generate()).rejects.toThrow('Set OPENAI_BASE_URL');
