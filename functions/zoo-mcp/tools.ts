@@ -75,9 +75,15 @@ export function createZooTools(zoo: Zoo): Tool[] {
   ];
 }
 
-/** They are the same whatever animals the zoo has. */
-export function zooToolDefinitions(): ToolDefinition[] {
-  return createZooTools(indexZoo([])).map(definitionOf);
+export const ZOO_NAME = 'zoo-mcp-server';
+
+/** What a registry says of the zoo, which is the same whatever animals it has. */
+export function zooEntry(): { name: string; description: string; tools: ToolDefinition[] } {
+  return {
+    name: ZOO_NAME,
+    description: 'The animals of the zoo: species, names, ages, enclosures and trails.',
+    tools: createZooTools(indexZoo([])).map(definitionOf),
+  };
 }
 
 /** Well under what clients cut a result at. Totals never depend on the page, so a long list cannot mislead. */

@@ -16,7 +16,7 @@ import { messageOf, untilAborted } from '../../shared/platform/index.ts';
 import { type AgentClient, AgentRefusal } from './agent-client.ts';
 import { CliError, EXIT, whenToRetry } from './errors.ts';
 import { askYesOrNo, isInteractive, type Prompt, YES_NO_OR_NOTHING } from './prompt.ts';
-import type { Target } from './target.ts';
+import type { AgentConnection } from './target.ts';
 import { errColors, note, oneLine, safeJson, tell, visible, warn } from './terminal.ts';
 import type { TurnView } from './turn-view.ts';
 
@@ -163,7 +163,11 @@ export async function askAboutPause(prompt: Prompt, pending: Pending): Promise<P
 }
 
 /** Says how to carry on with a turn that was left paused. */
-export function stillWaiting(pending: readonly Pending[], sessionId: string, { where, who }: Target): CliError {
+export function stillWaiting(
+  pending: readonly Pending[],
+  sessionId: string,
+  { where, who }: AgentConnection,
+): CliError {
   const onlyApprovals = pending.every(({ type }) => type === 'approval');
   const others = pending.filter(approversOf);
   const awaited = others[0]

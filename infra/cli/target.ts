@@ -19,7 +19,7 @@ export interface TargetOptions extends LocalOptions {
   readonly as?: string;
 }
 
-export interface Target {
+export interface AgentConnection {
   readonly client: AgentClient;
   /** The agent's address. */
   readonly url: string;
@@ -38,7 +38,7 @@ export type Purpose = 'talk' | 'operate';
 export async function withTarget<T>(
   options: TargetOptions,
   purpose: Purpose,
-  work: (target: Target) => Promise<T>,
+  work: (target: AgentConnection) => Promise<T>,
 ): Promise<T> {
   const { project, region, name, server, zoo, demo, config, mcpConfig } = options;
   const agent = (await namedAgent(options)) ?? (await devAgent(options, purpose));
@@ -74,7 +74,11 @@ export function flagsOf(values: Readonly<Record<string, string | readonly string
   );
 }
 
-async function targetOf({ url, fetch }: Agent, { agent, as }: TargetOptions, where: Target['where']): Promise<Target> {
+async function targetOf(
+  { url, fetch }: Agent,
+  { agent, as }: TargetOptions,
+  where: AgentConnection['where'],
+): Promise<AgentConnection> {
   const asPerson: Fetch = (input, init = {}) =>
     fetch(input, { ...init, headers: { ...headerRecord(init.headers), [PERSON_HEADER]: String(as) } });
   // Any other agent ignores the header, and would act for whoever is logged in.

@@ -149,17 +149,23 @@ export function checkCatalog(deployment: Deployment, { mode, refreshedAt, proble
   ];
 }
 
-function checkServer(deployment: Deployment, { id, name, url, health, reason, held, tools }: ServerView): Finding {
-  const check = `Server ${name}`;
+function checkServer(deployment: Deployment, server: ServerView): Finding {
+  const { id, name, url, health, held } = server;
   const flags = targetFlags(deployment);
-  if (health === 'unreachable') {
-    // Only the file's servers have an id that is their name.
-    if (id === name)
-      return failed(check, `unreachable: ${reason}`, `Check servers.${name} in docent.yaml, and its secret.`);
-    const fix = id === zooUrn(deployment) ? 'docent deploy' : `If it is running: docent register ${quote(url)}`;
-    return failed(check, `unreachable: ${reason}`, `${fix} ${flags}`);
-  }
-  if (health === 'stale') return failed(check, `stale: ${reason}`, `docent refresh ${flags}`);
-  if (held) return warning(check, 'a change is held', `docent approve ${flags}`);
-  return ok(check, health === 'ok' ? `reachable, ${counted(tools.length, 'tool')}` : `${health}: ${reason}`);
+  const check = `Server ${name}`;
+  const { status, detail } = healthOf(server);
+  if (health === 'stale') return failed(check, detail, `docent refresh ${flags}`);
+  if (health !== 'unreachable')
+    return held ? warning(check, detail, `docent approve ${flags}`) : { check, status, detail };
+  // Only the file's servers have an id that is their name.
+  if (id === name) return failed(check, detail, `Check servers.${name} in docent.yaml, and its secret.`);
+  const fix = id === zooUrn(deployment) ? 'docent deploy' : `If it is running: docent register ${quote(url)}`;
+  return failed(check, detail, `${fix} ${flags}`);
+}
+
+export function healthOf({ health, reason, held, tools }: ServerView): Omit<Finding, 'check'> {
+  if (health === 'unreachable' || health === 'stale') return { status: 'failed', detail: `${health}: ${reason}` };
+  if (held) return { status: 'warning', detail: 'a change is held', fix: 'docent approve' };
+  const detail = health === 'ok' ? `reachable, ${counted(tools.length, 'tool')}` : `${health}: ${reason}`;
+  return { status: 'ok', detail };
 }

@@ -1,4 +1,4 @@
-import { zooToolDefinitions } from '../../functions/zoo-mcp/tools.ts';
+import { zooEntry } from '../../functions/zoo-mcp/tools.ts';
 import { type Deployment, REGISTRY_LOCATION, urlOf, urnOf } from './deployment.ts';
 import { markedDescription, type Publication } from './resources/registry.ts';
 
@@ -17,12 +17,13 @@ export function otherZoos(deployment: Deployment): string[] {
 }
 
 export function zooPublication(deployment: Deployment): Publication {
+  const { name, description, tools } = zooEntry();
   return {
     location: REGISTRY_LOCATION,
     serviceId: zooEntryId(deployment),
-    name: 'zoo-mcp-server',
-    description: markedDescription(deployment, 'The animals of the zoo: species, names, ages, enclosures and trails.'),
+    name,
+    description: markedDescription(deployment, description),
     url: `${urlOf(deployment, 'zoo')}/mcp`,
-    tools: zooToolDefinitions(),
+    tools,
   };
 }

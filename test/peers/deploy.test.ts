@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
 import animals from '../../functions/zoo-mcp/animals.json' with { type: 'json' };
-import { zooToolDefinitions } from '../../functions/zoo-mcp/tools.ts';
+import { zooEntry } from '../../functions/zoo-mcp/tools.ts';
 import { ApiError, PROJECT_NUMBER } from '../support/google-cloud/api.ts';
 import { GCLOUD_CLIENT_ID, hostingOf } from '../support/google-cloud/cloud-run.ts';
 import { emailOf, memberOf, operatorOf } from '../support/google-cloud/docent.ts';
@@ -137,7 +137,7 @@ test('running it again finishes, and the uploaded functions answer the zoo quest
   }
   expect(cloud.registry.records.service(REGISTRY, 'docent-example-zoo')).toMatchObject({
     interfaces: [{ url: `${urlOf('docent-zoo')}/mcp`, protocolBinding: 'JSONRPC' }],
-    mcpServerSpec: { content: { tools: zooToolDefinitions() } },
+    mcpServerSpec: { content: { tools: zooEntry().tools } },
   });
   expect([...cloud.firestore.documents.keys()].filter((name) => name.includes('/sessions/'))).toEqual([]);
 });

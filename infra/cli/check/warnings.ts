@@ -6,6 +6,7 @@ import { isJsonObject, matchesAny, oncePer, wildcardTest } from '../../../shared
 import { createRoster } from '../../../shared/tools/people.ts';
 import { covers } from '../../../shared/tools/rules.ts';
 import type { Tool } from '../../../shared/tools/tool.ts';
+import { secretsOf } from '../../deploy/settings.ts';
 
 /** A condition on a misspelt argument can never be evaluated, so its rule counts whenever it is the stricter choice. */
 export function unknownArguments({ rules }: Config, tools: readonly Tool[]): ConfigWarning[] {
@@ -33,20 +34,13 @@ export function unknownArguments({ rules }: Config, tools: readonly Tool[]): Con
 }
 
 export function unsetSecrets({ config, secret }: Settings): ConfigWarning[] {
-  return [...config.servers].flatMap(([name, { auth }]) => {
-    const named: Array<[string[], string | undefined]> =
-      auth?.type === 'headers'
-        ? Object.entries(auth.headers).map(([header, variable]) => [['headers', header], variable])
-        : [[['secret'], auth && 'secret' in auth ? auth.secret : undefined]];
-    return named.flatMap(([path, variable]) =>
-      variable && !secret(variable)
-        ? warningAt(
-            ['servers', name, 'auth', ...path],
-            `names ${variable}, which is not set in the environment or in .env.`,
-          )
-        : [],
-    );
-  });
+  return [...config.servers].flatMap(([name, { auth }]) =>
+    secretsOf(auth)
+      .filter((variable) => !secret(variable))
+      .map((variable) =>
+        warningAt(['servers', name, 'auth'], `names ${variable}, which is not set in the environment or in .env.`),
+      ),
+  );
 }
 
 export function unusedGroups({ groups, delegates, agents, rules }: Config): ConfigWarning[] {

@@ -14,7 +14,7 @@ import {
 import { EXIT, usageError } from '../errors.ts';
 import { untilInterrupted } from '../interrupt.ts';
 import { isInteractive, openPrompt } from '../prompt.ts';
-import { type Target, type TargetOptions, withTarget } from '../target.ts';
+import { type AgentConnection, type TargetOptions, withTarget } from '../target.ts';
 import { plain, print, printJson } from '../terminal.ts';
 import { createTurnView } from '../turn-view.ts';
 
@@ -75,7 +75,7 @@ async function decide(pending: Pending, { yes }: AskOptions): Promise<Part | und
   }
 }
 
-function throwIfPaused({ pending, sessionId }: AskResponse, target: Target): void {
+function throwIfPaused({ pending, sessionId }: AskResponse, target: AgentConnection): void {
   if (!pending) return;
   pending.filter((open) => !isInteractive() || approversOf(open)).forEach(describePause);
   throw stillWaiting(pending, sessionId, target);

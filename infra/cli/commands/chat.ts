@@ -13,7 +13,7 @@ import {
 import { EXIT, reportError } from '../errors.ts';
 import { untilInterrupted } from '../interrupt.ts';
 import { isInteractive, openPrompt, type Prompt } from '../prompt.ts';
-import { type Target, type TargetOptions, withTarget } from '../target.ts';
+import { type AgentConnection, type TargetOptions, withTarget } from '../target.ts';
 import { errColors, note, tell } from '../terminal.ts';
 import { createTurnView, type TurnView } from '../turn-view.ts';
 
@@ -37,7 +37,7 @@ export async function chat(options: ChatOptions): Promise<void> {
   });
 }
 
-async function greet({ client, where }: Target, { sessionId }: Conversation): Promise<void> {
+async function greet({ client, where }: AgentConnection, { sessionId }: Conversation): Promise<void> {
   const { model, examples } = await client.info();
   note(`Talking to ${model}${where ? ` in conversation ${sessionId}` : ''}. Ctrl-C stops a reply, and Ctrl-D leaves.`);
   if (examples[0]) note(`Try: ${examples[0]}`);

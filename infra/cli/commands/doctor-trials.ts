@@ -1,7 +1,7 @@
 // What `docent doctor` asks of a running agent and its model. No request here can call a tool.
 
 import { type AgentEvent, cancelTurn, textOf } from '../../../shared/agent/protocol.ts';
-import type { CatalogView, ServerView } from '../../../shared/discovery/views.ts';
+import type { CatalogView } from '../../../shared/discovery/views.ts';
 import { isFaultOfTheSet } from '../../../shared/models/refused-tools.ts';
 import {
   deferred,
@@ -12,7 +12,7 @@ import {
   untilAborted,
   waitAtMost,
 } from '../../../shared/platform/index.ts';
-import type { Finding } from '../../deploy/doctor.ts';
+import { type Finding, healthOf } from '../../deploy/doctor.ts';
 import { OFFLINE_MODEL } from '../../local/model/index.ts';
 import type { AgentClient } from '../agent-client.ts';
 import { CliError } from '../errors.ts';
@@ -95,15 +95,6 @@ function catalogFindings({ problems, warnings = [], servers }: CatalogView): Fin
       ),
     ]),
   ];
-}
-
-function healthOf({ health, reason, held, tools }: ServerView): Result {
-  if (health === 'unreachable' || health === 'stale') return { status: 'failed', detail: `${health}: ${reason}` };
-  if (held) return { status: 'warning', detail: 'a change is held', fix: 'docent approve' };
-  return {
-    status: 'ok',
-    detail: health === 'ok' ? `reachable, ${counted(tools.length, 'tool')}` : `${health}: ${reason}`,
-  };
 }
 
 /** The check's own finding, and another if its session could not be deleted. */

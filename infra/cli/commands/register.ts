@@ -7,7 +7,7 @@ import { AgentRefusal } from '../agent-client.ts';
 import { selectServer } from '../catalog-view.ts';
 import { CliError, usageError } from '../errors.ts';
 import { acceptHeld, reviewForRegister } from '../held-change.ts';
-import { type Target, type TargetOptions, takesGcloudLogin, withTarget } from '../target.ts';
+import { type AgentConnection, type TargetOptions, takesGcloudLogin, withTarget } from '../target.ts';
 import { oneLine, print, printJson, warn } from '../terminal.ts';
 
 interface RegisterOptions extends TargetOptions, Labels, PlacementOptions {
@@ -31,7 +31,11 @@ export async function register(serverUrl: string, options: RegisterOptions): Pro
   return withTarget(options, 'operate', (target) => registerLocally(serverUrl, target, options));
 }
 
-async function registerLocally(serverUrl: string, { client, url }: Target, options: RegisterOptions): Promise<void> {
+async function registerLocally(
+  serverUrl: string,
+  { client, url }: AgentConnection,
+  options: RegisterOptions,
+): Promise<void> {
   const { displayName, description, yes } = options;
   const registration = await client.register({ url: serverUrl, displayName, description }).catch(explainRefusal(url));
   const listed = (await client.catalog()).servers.find(({ id }) => id === registration.id);

@@ -1,7 +1,7 @@
 // Putting MCP servers into the local registry.
 
 import { createZoo } from '../../../functions/zoo-mcp/app.ts';
-import { zooToolDefinitions } from '../../../functions/zoo-mcp/tools.ts';
+import { zooEntry } from '../../../functions/zoo-mcp/tools.ts';
 import { type Environment, readSettings } from '../../../shared/config/index.ts';
 import { endpointsOf } from '../../../shared/connectors/mcp/conventions.ts';
 import { createTrustPolicy } from '../../../shared/discovery/trust.ts';
@@ -20,12 +20,7 @@ const NAME_TIMEOUT = 3 * SECOND;
 export function deployZoo(host: FunctionHost, env: Environment): ServerEntry {
   const fetch = createZoo(readSettings(functionEnv('zoo', host.url, env)));
   host.deploy(async () => ({ fetch }));
-  return {
-    url: `${host.url}/mcp`,
-    name: 'zoo-mcp-server',
-    description: 'The animals of the zoo: species, names, ages, enclosures and trails.',
-    tools: zooToolDefinitions(),
-  };
+  return { url: `${host.url}/mcp`, ...zooEntry() };
 }
 
 /** Asks a server about itself, with the credential that the agent would use. */

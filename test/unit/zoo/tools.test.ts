@@ -1,10 +1,10 @@
 import { Validator } from '@cfworker/json-schema';
 import { describe, expect, it } from 'vitest';
-import { zooToolDefinitions } from '../../../functions/zoo-mcp/tools.ts';
+import { zooEntry } from '../../../functions/zoo-mcp/tools.ts';
 import { clientOf } from '../mcp/harness.ts';
 import { animal, startZoo, toolCall, zooFile } from './harness.ts';
 
-const definitionOf = (name: string) => zooToolDefinitions().find((tool) => tool.name === name);
+const definitionOf = (name: string) => zooEntry().tools.find((tool) => tool.name === name);
 
 describe('the bundled zoo', () => {
   it('has 30 or more animals of 8 species, and its counts agree with its lists', async () => {
@@ -20,7 +20,7 @@ describe('the bundled zoo', () => {
 
   it('serves its definitions, read-only and within the 10 KB of a registry entry', async () => {
     const { body } = await (await startZoo()).post({ jsonrpc: '2.0', id: 1, method: 'tools/list' });
-    expect(body.result).toEqual({ tools: zooToolDefinitions() });
+    expect(body.result).toEqual({ tools: zooEntry().tools });
     expect(JSON.stringify(body.result).length).toBeLessThan(10_000);
     for (const tool of body.result.tools)
       expect(tool.annotations).toMatchObject({ readOnlyHint: true, idempotentHint: true });
