@@ -12,9 +12,10 @@ export function defaultModelLocation(region: string): string | undefined {
   return region.startsWith('europe-') ? 'eu' : undefined;
 }
 
-/** Each once. */
-export function modelsOf({ model: byDefault, config }: Settings): string[] {
-  return [...new Set([...config.agents.values()].map(({ model = byDefault }) => model))];
+/** Each once: those of the agents, and one that is named for writing examples. */
+export function modelsOf({ model: byDefault, examplesModel, config }: Settings): string[] {
+  const forExamples = examplesModel && examplesModel.toLowerCase() !== 'off' ? [examplesModel] : [];
+  return [...new Set([...[...config.agents.values()].map(({ model = byDefault }) => model), ...forExamples])];
 }
 
 export function checkModelLocation(settings: Settings): void {
@@ -30,10 +31,9 @@ function requireServed(model: string, modelLocation: string): void {
   );
 }
 
-/** Of every model that an agent uses, and of the one that writes the examples. */
 export function describeModels(settings: Settings, region: string, usesVertex: boolean): string[] {
-  const { examplesModel = settings.model } = settings;
-  const models = new Set([...modelsOf(settings), ...(examplesModel.toLowerCase() === 'off' ? [] : [examplesModel])]);
+  // Unless another is named, the default model writes the examples, even if no agent uses it.
+  const models = new Set([...modelsOf(settings), ...(settings.examplesModel ? [] : [settings.model])]);
   return [...models].map((model) => describeModel({ ...settings, model }, region, usesVertex));
 }
 

@@ -95,7 +95,12 @@ function parseAssignment(flag: string, env: Environment): [string, string] {
   if (!isSetting(name)) throw usageError(notASetting(name));
   const value = (typed ?? fromEnvironment(name, env)).replace(/\r\n?/g, '\n').trim();
   if (/(?![\n\t])\p{Cc}/u.test(value)) throw usageError(`${name} holds a control character.`);
-  if (holdsLoginOrKey(value)) throw usageError(`${name} holds a login or a key.`, KEY_AS_SECRET);
+  if (holdsLoginOrKey(value)) {
+    const remedy = name.startsWith('MCP_')
+      ? KEY_AS_SECRET
+      : 'Take it out of the address, and give the key with --secret.';
+    throw usageError(`${name} holds a login or a key.`, remedy);
+  }
   if (Buffer.byteLength(value) > MAX_VALUE_BYTES) {
     throw usageError(`${name} is longer than Cloud Run's limit of ${MAX_VALUE_BYTES} bytes.`);
   }

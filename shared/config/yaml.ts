@@ -38,7 +38,7 @@ export function parseYaml(typed: string): ParsedYaml {
     Alias: (_, { source, range }) => void (anchors.has(source) || addFault(range?.[0], QUOTE_IT)),
     Pair(_, { key, value }) {
       // A command gets its words as they were typed: 1.10 is not 1.1, nor 007 7.
-      if (/^(args|env)$/.test(plainKey(key))) {
+      if (/^(args|env)$/.test(plainKey(key)) && !(isScalar(value) && value.value === null)) {
         for (const word of isCollection(value)
           ? value.items.map((item) => (isPair(item) ? item.value : item))
           : [value])

@@ -4,6 +4,7 @@
 // through a server of the SDK's: that is built anew for each request, which costs more than the whole call, and it would
 // round long numbers and drop what it does not know of a result.
 
+import { setMaxListeners } from 'node:events';
 import {
   classifyInboundRequest,
   createMcpHandler,
@@ -162,7 +163,7 @@ export function createEndpoint(services: Services): (http: Request, principal: P
         } catch (cause) {
           const error = signal.aborted ? { code: REFUSED, message: 'The request was cancelled.' } : errorOf(cause);
           span.fail(String(error.code));
-          return { jsonrpc: '2.0', id, error };
+          return failure(id, error);
         }
       }),
     );
@@ -192,11 +193,16 @@ export function createEndpoint(services: Services): (http: Request, principal: P
   /** Revision 2025-03-26 has these. Each message is served as it would be alone. */
   function batch(messages: readonly unknown[], incoming: Incoming): Promise<Response> {
     if (messages.length > MAX_BATCH) throw new HttpError(413, `A batch holds at most ${MAX_BATCH} messages.`);
+    // Every call listens for the client to hang up.
+    setMaxListeners(0, incoming.http.signal);
     const inTurn = pLimit(BATCH_CALLS_AT_ONCE);
+    // One that fails must not lose the others' responses.
+    const other = (message: unknown): Promise<unknown> =>
+      bySdk(message, incoming)
+        .then(messageIn)
+        .catch((error: unknown) => failure(null, errorOf(error)));
     return jsonOrStream(incoming.http, (send) =>
-      messages.map(async (message) =>
-        isOwn(message) ? respond(message, { ...incoming, inTurn }, send) : messageIn(await bySdk(message, incoming)),
-      ),
+      messages.map((message) => (isOwn(message) ? respond(message, { ...incoming, inTurn }, send) : other(message))),
     );
   }
 
@@ -226,7 +232,10 @@ export function createEndpoint(services: Services): (http: Request, principal: P
         )) ||
       [];
     if (wrong)
-      return refusal(400, { code: HEADER_MISMATCH, message: `The header ${wrong} does not match the body.` }, body.id);
+      return jsonResponse(
+        failure(body.id, { code: HEADER_MISMATCH, message: `The header ${wrong} does not match the body.` }),
+        400,
+      );
     return jsonOrStream(incoming.http, (send) => respond(body, incoming, send));
   }
 
@@ -235,8 +244,9 @@ export function createEndpoint(services: Services): (http: Request, principal: P
     try {
       return await serve(http, principal, hold);
     } catch (error) {
-      const { status, message } = toHttpError(error);
-      return refusal(status, { code: status === 400 ? ProtocolErrorCode.ParseError : REFUSED, message });
+      const { status, message, headers } = toHttpError(error);
+      const code = status === 400 ? ProtocolErrorCode.ParseError : REFUSED;
+      return jsonResponse(failure(null, { code, message }), status, headers);
     } finally {
       void Promise.allSettled(hold.calls).then(hold.room.release);
     }
@@ -256,6 +266,6 @@ function errorOf(error: unknown): { code: number; message: string; data?: unknow
   return { code: ProtocolErrorCode.InternalError, message: toHttpError(error).message };
 }
 
-function refusal(status: number, error: JsonObject, id: unknown = null): Response {
-  return jsonResponse({ jsonrpc: '2.0', id, error }, status);
+function failure(id: unknown, error: JsonObject): JsonObject {
+  return { jsonrpc: '2.0', id, error };
 }

@@ -1,8 +1,9 @@
 // The form in which responses travel: plain JSON, or an event stream for a client that takes one.
 
 import type { UnderlyingSource } from 'node:stream/web';
+import { ProtocolErrorCode } from '@modelcontextprotocol/server';
 import { replyMemory } from '../connectors/connector.ts';
-import { JSON_HEADERS, jsonResponse, toHttpError } from '../http/index.ts';
+import { JSON_HEADERS, jsonResponse } from '../http/index.ts';
 import { isJsonObject, type JsonObject, KB, SECOND, stringifyJson, tryParseJson } from '../platform/index.ts';
 
 export type Send = (message: JsonObject) => void;
@@ -34,21 +35,21 @@ const HEARTBEAT_INTERVAL = 15 * SECOND;
 const PIECE_BYTES = 256 * KB;
 /** A server's reply grows to about four times its size when it is parsed. Bytes that only wait for a client do not. */
 const UNREAD_WEIGHT = 1 / 4;
-/** How long a client may leave a response unread while others wait for its memory. */
+/** How long a client may read nothing while replies wait for the memory that its response holds. */
 const READING_PATIENCE = 20 * SECOND;
 
 const takesStream = ({ headers }: Request): boolean => headers.get('accept')?.toLowerCase().includes(STREAM) === true;
 const isStream = ({ headers }: Response): boolean => headers.get('content-type')?.startsWith(STREAM) === true;
 
 /**
- * Plain JSON, unless something has to reach the client first. `work` gives one response, or those of a batch, and gets no
- * `send` if the client takes no stream. A large batch is never held whole: its responses leave as they come.
+ * Plain JSON, unless something has to reach the client first. `work` gives one response, or those of a batch, and never
+ * fails. It gets no `send` if the client takes no stream. A large batch is not held whole: its responses leave as they come.
  */
 export function jsonOrStream(
   request: Request,
   work: (send?: Send) => Promise<JsonObject> | Array<Promise<unknown>>,
 ): Promise<Response> {
-  return new Promise((resolve, reject) => {
+  return new Promise((resolve) => {
     /** The responses so far, in the order of their requests, until the body has begun. */
     const held: string[] = [];
     let heldLength = 0;
@@ -73,18 +74,31 @@ export function jsonOrStream(
     async function take(responding: Promise<unknown>, index: number): Promise<void> {
       const response = await responding;
       if (!isJsonObject(response)) return;
-      const message = stringifyJson(response);
+      const message = textOf(response);
       if (body) return body.add(message);
       held[index] = message;
       heldLength += message.length;
       if (heldLength > PIECE_BYTES) body = begin(!isBatch ? OBJECT : mayStream ? EVENTS : ARRAY);
     }
 
-    Promise.all([working].flat().map(take)).then(
-      () => (body ? body.end() : resolve(plainResponse(held.filter(Boolean), isBatch))),
-      (error: unknown) => (body ? body.breakOff(toHttpError(error)) : reject(error)),
+    void Promise.all([working].flat().map(take)).then(() =>
+      body ? body.end() : resolve(plainResponse(held.filter(Boolean), isBatch)),
     );
   });
+}
+
+/** A server's reply may be nested deeper than can be written again. */
+function textOf(response: JsonObject): string {
+  try {
+    return stringifyJson(response);
+  } catch {
+    const message = "The call was made, but its server's reply is nested too deeply to be passed on.";
+    return stringifyJson({
+      jsonrpc: '2.0',
+      id: response.id,
+      error: { code: ProtocolErrorCode.InternalError, message },
+    });
+  }
 }
 
 function plainResponse(messages: readonly string[], isBatch: boolean): Response {
@@ -97,13 +111,18 @@ class StreamedBody {
   readonly response: Response;
   readonly #framing: Framing;
   readonly #heartbeat: NodeJS.Timeout | undefined;
+  readonly #unread: Buffer[] = [];
+  #unreadBytes = 0;
+  /** When the client last took a piece, or had none to take. */
+  #readAt = 0;
   readonly #room = replyMemory.reserve((reason) => {
-    if (performance.now() > this.#unreadSince + READING_PATIENCE) this.breakOff(reason);
+    if (performance.now() < this.#readAt + READING_PATIENCE) return;
+    this.#stream?.error(reason);
+    this.#leave();
   });
   /** Unset once the body has been closed, broken off or cancelled. */
   #stream: ReadableStreamDefaultController<Uint8Array> | undefined;
-  #unreadBytes = 0;
-  #unreadSince = 0;
+  #isClientWaiting = false;
   #isEmpty = true;
   #hasEnded = false;
 
@@ -112,7 +131,7 @@ class StreamedBody {
     this.#framing = framing;
     const source: UnderlyingSource<Uint8Array> = {
       start: (controller) => (this.#stream = controller),
-      pull: () => this.#onAllRead(),
+      pull: () => this.#handOver(),
       cancel: () => this.#leave(),
     };
     this.response = new Response(new ReadableStream(source, { highWaterMark: 0 }), { headers });
@@ -126,36 +145,37 @@ class StreamedBody {
 
   end(): void {
     clearInterval(this.#heartbeat);
-    this.#write(this.#framing.ending ?? '');
     this.#hasEnded = true;
-    if (this.#unreadBytes === 0) this.#onAllRead();
-  }
-
-  breakOff(reason: Error): void {
-    this.#stream?.error(reason);
-    this.#leave();
+    this.#write(this.#framing.ending ?? '');
   }
 
   #write(text: string): void {
     if (!this.#stream) return;
     const bytes = Buffer.from(text);
-    if (this.#unreadBytes === 0) this.#unreadSince = performance.now();
+    if (this.#unreadBytes === 0) this.#readAt = performance.now();
+    for (let start = 0; start < bytes.length; start += PIECE_BYTES)
+      this.#unread.push(bytes.subarray(start, start + PIECE_BYTES));
     this.#unreadBytes += bytes.length;
     this.#room.occupy(this.#unreadBytes * UNREAD_WEIGHT);
-    for (let start = 0; start < bytes.length; start += PIECE_BYTES)
-      this.#stream.enqueue(bytes.subarray(start, start + PIECE_BYTES));
+    if (this.#isClientWaiting) this.#handOver();
   }
 
-  #onAllRead(): void {
-    this.#unreadBytes = 0;
-    this.#room.release();
-    if (!this.#hasEnded) return;
-    this.#stream?.close();
-    this.#leave();
+  #handOver(): void {
+    const piece = this.#unread.shift();
+    this.#isClientWaiting = !piece;
+    this.#readAt = performance.now();
+    this.#unreadBytes -= piece?.length ?? 0;
+    void this.#room.resize(this.#unreadBytes * UNREAD_WEIGHT);
+    if (piece) this.#stream?.enqueue(piece);
+    else if (this.#hasEnded) {
+      this.#stream?.close();
+      this.#leave();
+    }
   }
 
   #leave(): void {
     this.#stream = undefined;
+    this.#unread.length = 0;
     clearInterval(this.#heartbeat);
     this.#room.release();
   }

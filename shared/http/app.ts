@@ -11,8 +11,12 @@ import {
   MAX_JSON_DEPTH,
   MB,
   type Reservation,
+  SECOND,
   stringifyJson,
+  TimeoutError,
   tryParseJson,
+  untilAborted,
+  withTimeout,
 } from '../platform/index.ts';
 import { log, nameRoute } from '../telemetry/index.ts';
 
@@ -51,7 +55,9 @@ export const JSON_HEADERS: Readonly<Record<string, string>> = {
 };
 
 /** Such a body waits for no memory, and so is read in one piece, which is cheaper than a stream. */
-export const SMALL_BODY_BYTES = 128 * KB;
+export const SMALL_BODY_BYTES = 512 * KB;
+/** It limits both a body's wait for memory, and how long one that stalls can keep others waiting. */
+const READING_LIMIT = { what: 'Receiving the request', milliseconds: 30 * SECOND };
 
 const METHODS = ['GET', 'POST', 'PATCH', 'DELETE'];
 
@@ -108,22 +114,29 @@ export async function readText(request: Request, limit: number = MB, room?: Rese
   const isInOnePiece = length !== null && (!room || Number(length) <= SMALL_BODY_BYTES);
   const reading = Number(length) <= limit && (isInOnePiece ? request.arrayBuffer() : readUpTo(request, limit, room));
   const body = await Promise.resolve(reading).catch((cause: unknown) => {
-    throw new HttpError(400, 'The request body ended early.', { cause });
+    if (!(cause instanceof TimeoutError)) throw new HttpError(400, 'The request body ended early.', { cause });
+    throw new HttpError(503, `${cause.message}: it came too slowly, or other large ones held the memory for it.`, {
+      headers: { 'retry-after': '5' },
+    });
   });
   if (body && body.byteLength <= limit) return utf8.decode(body);
   throw new HttpError(413, `The request body is larger than the limit of ${limit} bytes.`);
 }
 
-async function readUpTo({ body, signal }: Request, limit: number, room?: Reservation): Promise<Uint8Array | false> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of body?.values({ preventCancel: true }) ?? []) {
-    size += chunk.length;
-    if (size > limit) return false;
-    chunks.push(chunk);
-    await room?.resize(size, signal);
+function readUpTo({ body }: Request, limit: number, room?: Reservation): Promise<Uint8Array | false> {
+  async function read(signal?: AbortSignal): Promise<Uint8Array | false> {
+    const chunks: Uint8Array[] = [];
+    let size = 0;
+    for await (const chunk of body?.values({ preventCancel: true }) ?? []) {
+      signal?.throwIfAborted();
+      size += chunk.length;
+      if (size > limit) return false;
+      chunks.push(chunk);
+      await room?.resize(size, signal);
+    }
+    return Buffer.concat(chunks);
   }
-  return Buffer.concat(chunks);
+  return room ? withTimeout(READING_LIMIT, (signal) => untilAborted(read(signal), signal)) : read();
 }
 
 /** The parsed body, whatever its content type, or `undefined` if there is none. No error repeats any of it. */

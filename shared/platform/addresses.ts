@@ -1,6 +1,6 @@
 // Addresses that may hold a secret.
 
-const SECRET_PARAMETER = /key|token|secret|password|^sig/i;
+const SECRET_PARAMETER = /key(?![a-z])|token|secret|password|^sig/i;
 
 export function holdsLoginOrKey(address: string): boolean {
   const url = URL.parse(address.trim());

@@ -105,10 +105,12 @@ test("a plan says where each agent's model runs, needs its endpoint, and advises
   const file = 'agents: { sales: { model: openai/gpt-5 } }\ndeploy: { project: my-project, region: europe-west1 }';
   const cwd = folderWith({
     'bare.yaml': file,
+    'examples.yaml': 'settings: { DOCENT_EXAMPLES_MODEL: openai/gpt-5 }\ndeploy: { project: my-project }',
     'live one.yaml': `${file}\nsettings: { OPENAI_BASE_URL: "https://llm.example.com/v1" }`,
   });
   const plan = (name: string) => docent(['deploy', '--dry-run', '--config', name], { cwd, env: { PATH: cwd } });
-  expect(await plan('bare.yaml')).toMatchObject({ code: 2, stderr: expect.stringContaining('Set OPENAI_BASE_URL') });
+  for (const name of ['bare.yaml', 'examples.yaml'])
+    expect(await plan(name)).toMatchObject({ code: 2, stderr: expect.stringContaining('Set OPENAI_BASE_URL') });
   const { stdout, stderr } = await plan('live one.yaml');
   expect(stdout.match(/^# The model .*/gm)).toEqual([
     expect.stringMatching(/gemini.* on Vertex AI in eu/),

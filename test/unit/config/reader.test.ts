@@ -192,7 +192,13 @@ agents:
   expect(agents.get('docent')).toMatchObject({ examples: ['Hello, you'], generation: { stopSequences: ['END'] } });
 });
 
+test('a missing list of arguments is a fault, and not the word ~', async () => {
+  expect(await faultsOf(reader()('servers: { a: { command: tool, args: ~ } }'))).toHaveLength(1);
+});
+
 test.each([
+  ['servers: { a: { url: "https://a.example.com/mcp?keyspace=prod" } }', 0],
+  ['servers: { a: { url: "https://a.example.com/mcp?apiKey=1" } }', 1],
   ['servers: { a: { command: "tool postgres://admin:hunter2@localhost/db" } }', 1],
   ['servers: { a: { command: tool, env: { MY_TOKEN: $my_token } } }', 1],
   ['servers: { a: { command: tool, env: { MY_TOKEN: $MY_TOKEN } } }', 0],

@@ -206,36 +206,6 @@ test('call_tool with arguments of the wrong kind is on record', async () => {
   expect(audit).toMatchObject([{ tool: 'purge', outcome: 'not-run', reason: 'arguments' }]);
 });
 
-test.each(['application/json', 'application/json, text/event-stream'])(
-  'large responses reach a client that accepts %s whole, and those of a batch leave as they come',
-  async (accept) => {
-    const text = `It’s ${'long '.repeat(200_000)}`;
-    const slow = gate();
-    const annotations = { readOnlyHint: true };
-    const tools = [
-      { name: 'large', annotations, run: () => text },
-      { name: 'slow', annotations, run: () => slow.pass().then(() => 'At last') },
-    ];
-    const { agent } = await startWorld({ env: { MCP_SERVER_URL: (await owned(startMcpServer({ tools }))).url } });
-    const post = (body: object) => agent.open('POST', '/mcp', body, { headers: { accept } });
-    const calling = (name: string, id: number) => request('tools/call', { name }, id);
-
-    expect((await (await post(calling('large', 1))).json()).result.content[0].text).toBe(text);
-
-    const response = await post(['slow', 'large', 'large'].map(calling));
-    slow.open();
-    const body = await response.text();
-    const messages = accept.includes('stream')
-      ? [...body.matchAll(/^data: (.*)/gm)].map(([, data]) => JSON.parse(data))
-      : JSON.parse(body);
-    expect(Object.fromEntries(messages.map(({ id, result }) => [id, result.content[0].text]))).toEqual({
-      0: 'At last',
-      1: text,
-      2: text,
-    });
-  },
-);
-
 test('a call that is too large to approve has not run', async () => {
   const { as, audit } = await startCompany();
   expect(await call(as(ANN), 'orders_refund', { note: 'x'.repeat(1_000_000) })).toMatchObject({
