@@ -3,7 +3,7 @@
 import type { Principal } from '../auth/index.ts';
 import type { Fetch } from '../http/index.ts';
 import { KB, MB, MemoryBudget } from '../platform/index.ts';
-import type { Connector, RemoteAgent } from '../tools/tool.ts';
+import type { Connector, RemoteAgent, ServerSession, ServerSessions } from '../tools/tool.ts';
 import type { Contact } from './outages.ts';
 
 export const MAX_REPLY_BYTES = 8 * MB;
@@ -41,6 +41,28 @@ export interface ConnectorPool {
   /** Starts loading the protocol's client, so that a cold instance overlaps that with other work. */
   warmUp(): void;
   close(): Promise<void>;
+}
+
+export interface SessionSlot {
+  read(): ServerSession;
+  write(changes: Partial<ServerSession>): void;
+}
+
+/** A conversation's session with one server. One that was made at another address, or with another credential, is not read. */
+export function sessionSlot(byServer: ServerSessions['byServer'], serverId: string, endpoint: string): SessionSlot {
+  const read = (): ServerSession => {
+    const stored = byServer.get(serverId);
+    return stored?.endpoint === endpoint ? stored : { endpoint };
+  };
+  return {
+    read,
+    write(changes) {
+      const session = { ...read(), ...changes };
+      // This moves it to the end. If not all can be stored, the first are dropped.
+      byServer.delete(serverId);
+      byServer.set(serverId, session);
+    },
+  };
 }
 
 /** Whether a server that is up turned the request down, as one that wants a user's own credential does. */

@@ -33,8 +33,8 @@ const ARRAY: Framing = {
 const HEARTBEAT_INTERVAL = 15 * SECOND;
 /** A longer body is handed to the socket in pieces of this size, as fast as its client reads. */
 const PIECE_BYTES = 256 * KB;
-/** A server's reply grows to about four times its size when it is parsed. Bytes that only wait for a client do not. */
-const UNREAD_WEIGHT = 1 / 4;
+/** Less than a reply that is arriving, which grows to several times its size when it is parsed. */
+const UNREAD_WEIGHT = 1 / 2;
 /** How long a client may read nothing while replies wait for the memory that its response holds. */
 const READING_PATIENCE = 20 * SECOND;
 

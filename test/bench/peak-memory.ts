@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startIssuer } from '../../infra/local/issuer.ts';
+import { serveOnLoopback } from '../../infra/local/loopback.ts';
 import { startRegistry } from '../../infra/local/registry.ts';
 import { httpFetch } from '../../shared/http/index.ts';
 import { answerWithExamples } from '../support/example-writer.ts';
@@ -11,6 +12,7 @@ import { sendJson as answer, startMcpServer } from '../support/mcp-server.ts';
 import { startScriptedModel } from '../support/scripted-model.ts';
 import { elapsed, residentMegabytes, send, sendJson } from './measure.ts';
 import { printTable } from './report.ts';
+import { writeConfig } from './workload.ts';
 
 const CONCURRENCY = 40;
 const LIMIT_MIB = 512;
@@ -41,6 +43,8 @@ async function startWorld() {
     const { parts } = contents.at(-1);
     const [, count, name, kilobytes] = /^(\d+) (\w+) of (\d+) KB$/.exec(parts[0].text) ?? [];
     if (count) return times(Number(count), () => ({ functionCall: { name, args: { kilobytes: Number(kilobytes) } } }));
+    if (parts[0].text === 'Ask the writer')
+      return [{ functionCall: { name: 'writer_ask', args: { message: 'Write.' } } }];
     const failures = parts.flatMap(({ functionResponse }) => functionResponse?.response.error ?? []);
     return [{ text: failures.find((error) => !error.includes('no room for so much data')) ?? 'Done.' }];
   });
@@ -57,12 +61,14 @@ async function startWorld() {
     ],
   });
   const env = { ...firestore.env, ...model.env, GOOGLE_CLOUD_PROJECT: 'bench', DOCENT_INBOUND_AUTH: 'off' };
+  const serverEnv = { MCP_SERVER_URL: server.url };
   const running = [];
   const closers = [firestore.close, model.close, server.close];
   return {
     closers,
     firestore,
-    async launch(name: 'agent' | 'refresher' = 'agent', more: object = { MCP_SERVER_URL: server.url }) {
+    serverEnv,
+    async launch(name: 'agent' | 'refresher' = 'agent', more: object = serverEnv) {
       const instance = await launchBundle(name, { ...env, ...more }, { nodeArgs: ['--max-old-space-size=256'] });
       running.push(instance);
       return instance;
@@ -87,6 +93,35 @@ async function converse(url: string, messages: Array<string | object>) {
 const turns = (messages: Array<string | object>) => async (world) => {
   const agent = await world.launch();
   await atOnce(() => converse(agent.url, messages));
+  return agent;
+};
+
+/** Each user's turn asks another agent, which streams its answer in these pieces. */
+const fromAnotherAgent = (pieces: string[]) => async (world) => {
+  const ids = { taskId: 'task', contextId: 'context' };
+  const updates = [
+    ...pieces.map((text) => ({
+      artifactUpdate: { ...ids, append: true, artifact: { artifactId: 'a', parts: [{ text }] } },
+    })),
+    { statusUpdate: { ...ids, status: { state: 'TASK_STATE_COMPLETED' } } },
+  ];
+  const stream = Buffer.from(
+    updates.map((result) => `data: ${JSON.stringify({ jsonrpc: '2.0', id: 1, result })}\n\n`).join(''),
+  );
+  const { url, close } = await serveOnLoopback(({ method }) => {
+    if (method === 'POST') return new Response(stream, { headers: { 'content-type': 'text/event-stream' } });
+    const supportedInterfaces = [{ url, protocolBinding: 'JSONRPC', protocolVersion: '1.0' }];
+    return Response.json({
+      name: 'writer',
+      description: 'Writes.',
+      capabilities: { streaming: true },
+      supportedInterfaces,
+    });
+  });
+  world.closers.push(close);
+  const config = { servers: { writer: { a2a: url } }, rules: [{ tools: 'writer/*', effect: 'allow' }] };
+  const agent = await world.launch('agent', { ...world.serverEnv, DOCENT_CONFIG: writeConfig(config) });
+  await atOnce(() => converse(agent.url, ['Ask the writer']));
   return agent;
 };
 
@@ -190,6 +225,8 @@ const LOADS = {
     await atOnce(async () => assert.ok((await sendJson(agent.url + SESSIONS)).length > 50));
     return agent;
   },
+  'Another agent streams 7 MB to each, in 70 pieces': fromAnotherAgent(Array(70).fill(textOf(100))),
+  'Another agent streams 7 MB to each, in two pieces': fromAnotherAgent(Array(2).fill(textOf(3500))),
   'Gateway: a reply of 7.5 MB each, read after 5 s': throughGateway(callOf({ kilobytes: 7500 }), {
     bytes: 7.5e6,
     pause: 5000,

@@ -102,7 +102,12 @@ export function createHandler({ services, principal, card, signal, explain }: Ha
     const mayBeAnswers = !chain && looksLikeAnswers(message);
     const exchange = named?.exchange ?? (mayBeAnswers ? await sessions.readExchange({ principal, id }) : undefined);
     const asked = exchange?.events.flatMap(pendingOf) ?? [];
-    const turn = turnOf(id, (mayBeAnswers && answersInWords(message, asked)) || partsOf(message), messageId);
+    const answered = mayBeAnswers ? answersInWords(message, asked) : undefined;
+    // As a new question, a mistyped code would give the paused calls up.
+    if (mayBeAnswers && !answered && exchange?.pauses.length) return storedTask(id, exchange, 0);
+    const asSent = turnOf(id, partsOf(message), messageId);
+    // A message is known again by its words, whatever they are taken to answer by then.
+    const turn = answered ? { ...turnOf(id, answered), idempotency: asSent.idempotency } : asSent;
     const { parts, answers } = turn.message;
     if (named && parts.length > 0) {
       if (isPaused(named.task)) return named.task;

@@ -11,6 +11,9 @@ import {
   deferred,
   hashId,
   isJsonObject,
+  KB,
+  MB,
+  MemoryBudget,
   messageOf,
   newUuid,
   now,
@@ -28,11 +31,10 @@ import {
   type ConnectorCall,
   errorResult,
   type Outcome,
-  type ServerSession,
   type ServerSessions,
   type ToolListing,
 } from '../../tools/tool.ts';
-import type { RemoteServer } from '../connector.ts';
+import { type RemoteServer, type SessionSlot, sessionSlot } from '../connector.ts';
 import { withCookies } from '../cookies.ts';
 import { StatusError, surelyNotRun } from '../mcp/errors.ts';
 import { type Outages, SlowCallError } from '../outages.ts';
@@ -50,11 +52,9 @@ interface AgentConnector {
 }
 
 /** One conversation's connection to one agent. */
-interface Link {
+interface Link extends SessionSlot {
   readonly address: AgentAddress;
   readonly fetch: Fetch;
-  read(): ServerSession;
-  write(changes: Partial<ServerSession>): void;
   /** An agent's error may quote the credential. */
   hideSecrets(words: string): string;
 }
@@ -70,6 +70,9 @@ const REFUSALS: readonly number[] = [
   A2A_ERROR_CODE.TASK_NOT_FOUND,
   A2A_ERROR_CODE.UNSUPPORTED_OPERATION,
 ];
+
+/** Apart from `replyMemory`, whose holders must be brief: a task may stream for minutes. */
+const streamMemory = new MemoryBudget({ capacity: 16 * MB, allowance: 256 * KB });
 
 export function createAgentConnector(
   { serviceUrl, listTimeout, toolTimeout, turnTimeout }: AgentOptions,
@@ -143,7 +146,8 @@ export function createAgentConnector(
     request: SendMessageRequest,
     { signal, onUpdate }: { signal: AbortSignal; onUpdate(reply: Task | Message): void },
   ): Promise<Task | Message> {
-    const client = await connect(link.address, link.fetch);
+    const room = streamMemory.reserve();
+    const client = await connect(link.address, link.fetch, room);
     const hangUp = new AbortController();
     let latest: Task | Message | undefined;
     const { promise: begun, resolve: announce } = deferred();
@@ -168,6 +172,7 @@ export function createAgentConnector(
       throw error instanceof TimeoutError ? new SlowCallError(error.message) : error;
     } finally {
       hangUp.abort();
+      room.release();
     }
   }
 
@@ -219,17 +224,8 @@ function checked(fetch: Fetch, onResponse?: (response: Response) => void): Fetch
 function linkTo(server: RemoteServer, principal: Principal, { byServer }: ServerSessions): Link {
   const address = server.agent?.address as AgentAddress;
   const { fetch, credentialKey } = server.endpoint(principal);
-  const endpoint = hashId(address.url, credentialKey);
+  const { read, write } = sessionSlot(byServer, server.id, hashId(address.url, credentialKey));
   let response: Response | undefined;
-  const read = (): ServerSession => {
-    const stored = byServer.get(server.id);
-    return stored?.endpoint === endpoint ? stored : { endpoint };
-  };
-  const write: Link['write'] = (changes) => {
-    const session = { ...read(), ...changes };
-    byServer.delete(server.id);
-    byServer.set(server.id, session);
-  };
   const jar = { read: () => read().cookies, write: (cookies: readonly string[]) => write({ cookies }) };
   return {
     address,

@@ -12,7 +12,7 @@ import {
 } from '@a2a-js/sdk';
 import { type Client, ClientFactory, JsonRpcTransportFactory, RestTransportFactory } from '@a2a-js/sdk/client';
 import { type Fetch, isTransient, withRetries } from '../../http/index.ts';
-import { markNumbers, now, SECOND } from '../../platform/index.ts';
+import { markNumbers, now, type Reservation, SECOND } from '../../platform/index.ts';
 import type { AgentAddress } from '../../tools/tool.ts';
 
 /** How long a read that fails for a moment is tried again. */
@@ -20,8 +20,17 @@ export const RETRY_WINDOW = 10 * SECOND;
 const FIRST_POLL = 250;
 const LONGEST_POLL = 2 * SECOND;
 
-export function connect({ url, binding, version, tenant, streams }: AgentAddress, fetch: Fetch): Promise<Client> {
-  const exact: Fetch = async (target, init) => withNumbersMarked(await fetch(target, init));
+/** `room` grows with what a stream brings, all of which is kept until its task ends. */
+export function connect(
+  { url, binding, version, tenant, streams }: AgentAddress,
+  fetch: Fetch,
+  room?: Reservation,
+): Promise<Client> {
+  const exact: Fetch = async (target, init) =>
+    withNumbersMarked(await fetch(target, init), (bytes) => {
+      init?.signal?.throwIfAborted();
+      return room?.resize(bytes, init?.signal);
+    });
   const options = { fetchImpl: exact as typeof globalThis.fetch, legacyCompat: { enabled: true } };
   const card = AgentCard.fromJSON({
     capabilities: { streaming: streams },
@@ -32,21 +41,28 @@ export function connect({ url, binding, version, tenant, streams }: AgentAddress
 }
 
 /** The SDK would round a long id, even in a call that a person is to approve. `unmarkNumbers` is the way back. */
-async function withNumbersMarked(response: Response): Promise<Response> {
+async function withNumbersMarked(
+  response: Response,
+  makeRoom: (bytes: number) => Promise<void> | undefined,
+): Promise<Response> {
   const { headers } = response;
   if (!headers.get('content-type')?.startsWith('text/event-stream'))
     return new Response(markNumbers(await response.text()), { headers });
   let unfinished = '';
-  const byLine = new TransformStream<string, string>({
-    transform(chunk, lines) {
+  let size = 0;
+  // It encodes too, since Node's `TextEncoderStream` takes dozens of bytes of heap for each character.
+  const byLine = new TransformStream<string, Uint8Array>({
+    async transform(chunk, lines) {
+      size += chunk.length;
+      await makeRoom(size);
       const end = chunk.lastIndexOf('\n') + 1;
-      if (end > 0) lines.enqueue((unfinished + chunk.slice(0, end)).replace(/^data:[^\n]*/gm, markNumbers));
+      if (end > 0)
+        lines.enqueue(Buffer.from((unfinished + chunk.slice(0, end)).replace(/^data:[^\n]*/gm, markNumbers)));
       unfinished = (end > 0 ? '' : unfinished) + chunk.slice(end);
     },
-    flush: (lines) => lines.enqueue(markNumbers(unfinished)),
+    flush: (lines) => lines.enqueue(Buffer.from(markNumbers(unfinished))),
   });
-  const text = response.body?.pipeThrough(new TextDecoderStream()).pipeThrough(byLine);
-  return new Response(text?.pipeThrough(new TextEncoderStream()), { headers });
+  return new Response(response.body?.pipeThrough(new TextDecoderStream()).pipeThrough(byLine), { headers });
 }
 
 export function isUnderway(reply: Task | Message): reply is Task {
@@ -98,7 +114,8 @@ function updated(before: Task | Message | undefined, { payload }: StreamResponse
   if (payload.$case === 'task' || payload.$case === 'message') return payload.value;
   const { taskId: id, contextId } = payload.value;
   const task = before && 'status' in before ? before : Task.fromJSON({ id, contextId });
-  if (payload.$case === 'statusUpdate') return { ...task, status: payload.value.status };
+  if (payload.$case === 'statusUpdate')
+    return { ...task, status: payload.value.status, metadata: payload.value.metadata };
   const { artifact, append } = payload.value;
   if (!artifact) return task;
   const earlier = task.artifacts.find(({ artifactId }) => artifactId === artifact.artifactId);

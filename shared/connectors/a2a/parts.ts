@@ -38,7 +38,7 @@ export function contentOf(
 
 export function readReply(reply: Task | Message): { result: ToolResult; waiting?: WaitingTask } {
   if ('messageId' in reply) return { result: { content: blocksOf(reply.parts) } };
-  const { id, status, artifacts, history } = reply;
+  const { id, status, artifacts, history, metadata } = reply;
   const said = status?.message?.parts ?? [];
   const content = blocksOf([...artifacts.flatMap(({ parts }) => parts), ...said]);
   const failure = (words: string): { result: ToolResult } => ({
@@ -47,7 +47,9 @@ export function readReply(reply: Task | Message): { result: ToolResult; waiting?
   switch (status?.state) {
     case TaskState.TASK_STATE_COMPLETED: {
       const last = history.findLast(({ role }) => role === Role.ROLE_AGENT)?.parts ?? [];
-      return { result: { content: content.length > 0 ? content : blocksOf(last) } };
+      // That is where another Docent says that its answer was cut short.
+      const warning = typeof metadata?.warning === 'string' ? [textBlock(`The agent warns: ${metadata.warning}`)] : [];
+      return { result: { content: [...(content.length > 0 ? content : blocksOf(last)), ...warning] } };
     }
     case TaskState.TASK_STATE_INPUT_REQUIRED:
     case TaskState.TASK_STATE_AUTH_REQUIRED:

@@ -22,12 +22,11 @@ import {
   errorResult,
   type Outcome,
   type SchemaSubset,
-  type ServerSession,
   type ServerSessions,
   type ToolListing,
   type ToolResult,
 } from '../../tools/tool.ts';
-import type { ConnectorPool, RemoteServer } from '../connector.ts';
+import { type ConnectorPool, type RemoteServer, type SessionSlot, sessionSlot } from '../connector.ts';
 import { withCookies } from '../cookies.ts';
 import { Outages } from '../outages.ts';
 import type { Connection, Handshake, RequestOptions } from './connection.ts';
@@ -93,22 +92,12 @@ export function createMcpPool(options: McpPoolOptions): ConnectorPool {
   }
 
   /** The conversation's session with the server, and a fetch that carries its cookies. */
-  function sessionOf({ server, principal, sessions: { byServer } }: Use): {
+  function sessionOf({ server, principal, sessions: { byServer } }: Use): SessionSlot & {
     readonly link: { url: URL; fetch: Fetch };
-    read(): ServerSession;
-    write(changes: Partial<ServerSession>): void;
   } {
     const { fetch, credentialKey } = server.endpoint(principal);
     const endpoint = hashId(server.url, credentialKey);
-    const read = (): ServerSession => {
-      const stored = byServer.get(server.id);
-      return stored?.endpoint === endpoint ? stored : { endpoint };
-    };
-    const write = (changes: Partial<ServerSession>): void => {
-      const session = { ...read(), ...changes };
-      byServer.delete(server.id);
-      byServer.set(server.id, session);
-    };
+    const { read, write } = sessionSlot(byServer, server.id, endpoint);
     const cookies = {
       read: () => read().cookies,
       write(cookies: readonly string[]): void {

@@ -180,3 +180,17 @@ test('a limit and a bad request each say what is wrong', async () => {
     expect([response.status, response.headers.get('retry-after')]).toEqual([429, '60']);
   }
 });
+
+test('a mistyped code leaves the task waiting, and an approval that is sent again later gets its first result', async () => {
+  const { agent, model, mcp } = await startWorld();
+  const a2a = a2aOf(agent);
+  const { id, contextId, status } = await a2a.send('Call save');
+  expect(await a2a.send('approve 00000000', { contextId })).toMatchObject({ id, status });
+  expect(model.requests).toHaveLength(1);
+
+  const approval = said(`approve ${codeIn({ status })}`, { contextId });
+  const { result } = await a2a.rpc('SendMessage', approval);
+  await a2a.send('Hello', { contextId });
+  expect((await a2a.rpc('SendMessage', approval)).result).toEqual(result);
+  expect(mcp.calls()).toHaveLength(1);
+});

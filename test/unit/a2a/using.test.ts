@@ -7,7 +7,7 @@ import { readCard } from '../../../shared/connectors/a2a/card.ts';
 import { pauseCode } from '../../../shared/connectors/a2a/conventions.ts';
 import { httpFetch, jsonResponse } from '../../../shared/http/index.ts';
 import { startA2aAgent } from '../../support/a2a-agent.ts';
-import { call, framesOf, gate, owned, SESSIONS, startWorld } from '../agent/harness.ts';
+import { call, framesOf, gate, obedientModel, owned, SESSIONS, startWorld } from '../agent/harness.ts';
 import { ANN, calling, companyModel, declaredIn, OPS, startCompany } from '../company/world.ts';
 
 const ALLOWED = [{ tools: 'billing/ask', effect: 'allow' }];
@@ -287,4 +287,16 @@ describe('one Docent using another', () => {
     expect(await askRound(2)).toEqual({ answer: expect.stringContaining('round in a circle'), turns: 2 });
     expect(await askRound(7)).toEqual({ answer: expect.stringContaining('through 5 agents'), turns: 5 });
   });
+});
+
+test("the model learns that another Docent's answer was cut short", async () => {
+  const far = await startWorld({
+    script: () => ({ parts: [{ text: 'The total is 12' }], finishReason: 'MAX_TOKENS' }),
+  });
+  const { agent } = await startWorld({
+    config: { servers: { far: { a2a: far.agent.url } }, rules: [{ tools: 'far/ask', effect: 'allow' }] },
+    script: (request, ...rest) =>
+      request.contents.length === 1 ? [call('far_ask', { message: 'Total?' })] : obedientModel(request, ...rest),
+  });
+  expect((await agent.ask('Total?')).body.answer).toMatch(/The total is 12.*cut short/);
 });

@@ -79,11 +79,11 @@ test('a response that is not read holds replies back and is broken off, but not 
   useFakeTimers('setInterval', 'clearInterval', 'performance');
   vi.advanceTimersByTime(process.uptime() * 1000);
 
-  // New work may fill 18 MiB, of which each response holds about one.
+  // New work may fill 18 MiB, of which each response holds about two.
   const room = replyMemory.reserve();
   onTestFinished(room.release);
   let hasRoom = false;
-  const waiting = room.resize(16.5 * 2 ** 20).then(() => (hasRoom = true));
+  const waiting = room.resize(15.5 * 2 ** 20).then(() => (hasRoom = true));
   for (let seconds = 0; seconds < 24; seconds += 12) {
     expect(hasRoom).toBe(false);
     await steady.read();
