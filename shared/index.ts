@@ -209,7 +209,7 @@ export async function createDocent<const Schemas extends readonly unknown[]>(
       await loading;
     },
     async close() {
-      services.sessions.close();
+      await services.sessions.close();
       await Promise.all([directCalls.close(), usage.close()]);
       await catalog.close();
     },

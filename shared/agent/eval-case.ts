@@ -54,12 +54,14 @@ export function evalsetOf(id: string, cases: readonly SavedCase[]): JsonObject {
 function invocationOf([first, ...rest]: readonly AgentEvent[]): SavedInvocation | [] {
   const last = rest.at(-1);
   if (!first || last?.content?.role !== 'model' || last.errorCode || callsOf(last).length > 0) return [];
-  const responses = rest.flatMap(responsesOf).filter(isScoredCall);
+  const calls = rest.flatMap(callsOf).filter(isScoredCall);
+  // A question's first events may close a call that the one before it left waiting.
+  const responses = rest.flatMap(responsesOf).filter(({ id }) => calls.some((call) => call.id === id));
   return {
     user_content: { role: 'user', parts: questionOf(first).map(savedPart) },
     final_response: { role: 'model', parts: [{ text: textOf(last) }] },
     intermediate_data: {
-      tool_uses: rest.flatMap(callsOf).filter(isScoredCall),
+      tool_uses: calls,
       tool_responses: responses.map(({ id, name, response }) => ({ id, name, response })),
     },
   };

@@ -88,6 +88,11 @@ export function isRetryable(code: string): boolean {
   ].includes(code);
 }
 
+/** Whether the turn stopped between two steps, only because the model could not be asked for the moment. */
+export function lackedTheModel(code: string | undefined): boolean {
+  return code === 'MODEL_UNAVAILABLE' || code === 'QUOTA_EXHAUSTED' || code === 'LIMIT_REACHED';
+}
+
 /** Whether the model refused the conversation itself, and so may well refuse it again. */
 export function refusedTheConversation(code: string | undefined): boolean {
   return code === 'MODEL_REJECTED' || code === 'PROMPT_BLOCKED';

@@ -337,7 +337,7 @@ export function askResponseOf(sessionId: string, events: readonly AgentEvent[]):
   const response = { answer: textOf(last), sessionId, events };
   if (last.errorCode && !response.answer) return { error: last.errorMessage, errorCode: last.errorCode, ...response };
   const pending = pendingOf(last);
-  const fault = events.findLast((event) => event.errorMessage)?.errorMessage;
+  const fault = events.findLast((event) => event.errorMessage && (event === last || !event.turnComplete))?.errorMessage;
   const warning = [fault, ...(last.customMetadata?.warnings ?? [])].filter(Boolean).join(' ') || undefined;
   return { ...response, pending: pending.length > 0 ? pending : undefined, warning };
 }

@@ -120,7 +120,8 @@ export type RequestOutcome =
   | { readonly state: 'repeatable' }
   /** A call with side effects has been recorded, and the turn has not ended. Release 0.1.0 did not note its events. */
   | { readonly state: 'acting'; readonly from?: number; readonly to?: number }
-  | { readonly state: 'ended'; readonly from: number; readonly to: number };
+  /** With `mayGoOn`, it ended only for want of the model, and all its calls have their results. */
+  | { readonly state: 'ended'; readonly from: number; readonly to: number; readonly mayGoOn?: true };
 
 /** A scope of state that reaches beyond one session, and so has a document of its own. */
 interface SharedScope {

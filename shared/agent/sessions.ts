@@ -215,8 +215,11 @@ export class Sessions {
     if (unstored) pRetry(() => this.#storeUnstored(holder), LATE_STORING).catch(() => {});
   }
 
-  /** Gives up what could not be stored. */
-  close(): void {
+  /** Stops the turns that are running, and gives up what could not be stored. */
+  async close(): Promise<void> {
+    const turns = [...this.running.values()];
+    for (const turn of turns) turn.cancel();
+    await waitAtMost(Promise.all(turns.map(({ ended }) => ended)), CANCEL_TIMEOUT);
     this.#abandoned.clear();
   }
 

@@ -28,7 +28,7 @@ import type { Progress, ServerSessions } from '../tools/tool.ts';
 import type { Usage } from '../tools/usage.ts';
 import type { ApprovalView } from '../tools/views.ts';
 import type { Agent } from './agents.ts';
-import { isRetryable, TurnFailure } from './failure.ts';
+import { isRetryable, lackedTheModel, TurnFailure } from './failure.ts';
 import { isQuestion } from './history.ts';
 import { LIMITS } from './limits.ts';
 import { type AgentEvent, approvalAnswer, consentAnswer, type Timing, textOf } from './protocol.ts';
@@ -38,6 +38,7 @@ import {
   type RequestOutcome,
   type RequestRecord,
   requestPath,
+  type SessionRecord,
   type Summary,
   serverSessionsOf,
   storedServerSessions,
@@ -77,6 +78,12 @@ const PROGRESS_INTERVAL_MS = 200;
 const turnMemory = new MemoryBudget({ capacity: 96 * MB, allowance: 768 * KB });
 /** A byte of text may take two in the heap, and is there once more while it is being sent. */
 const HEAP_PER_BYTE = 4;
+
+/** A request that lacked only the model goes on from its results, unless the session has gone on without it. */
+function outcomeNow({ outcome }: RequestRecord, { eventCount }: SessionRecord): RequestOutcome {
+  const goesOn = outcome.state === 'ended' && outcome.mayGoOn && outcome.to === eventCount;
+  return goesOn ? { state: 'acting', from: outcome.from, to: outcome.to } : outcome;
+}
 
 export class Turn {
   readonly services: AgentServices;
@@ -171,7 +178,7 @@ export class Turn {
       if (earlier ? earlier.bodyDigest !== idempotency?.bodyDigest : exists && startsSession === 'always') {
         throw new DocentError('key-reused', 'This Idempotency-Key has been used for a different request.');
       }
-      const { outcome } = earlier ?? {};
+      const outcome = earlier && outcomeNow(earlier, writer.record);
       if (outcome?.state !== 'ended') sessions.assertIdle(writer.record);
       await this.#room.resize(historySize(writer.record) * HEAP_PER_BYTE, this.signal)?.catch((cause: unknown) => {
         throw new DocentError('unavailable', 'The instance had no memory free for this turn.', {
@@ -183,7 +190,8 @@ export class Turn {
       const { generation } = record;
       if (outcome?.state === 'ended') {
         onOpen?.({ generation, question: await sessions.questionBefore(path, record, outcome.from) });
-        return sessions.readEvents(path, record, outcome);
+        const events = await sessions.readEvents(path, record, outcome);
+        return events.filter((event, index) => !event.turnComplete || index === events.length - 1);
       }
       this.#writer = writer;
       writer.onCancelled = this.cancel;
@@ -196,7 +204,8 @@ export class Turn {
       if (outcome?.state === 'acting' && outcome.from !== undefined && outcome.to === this.#firstEvent) {
         this.canContinue = true;
         this.#firstEvent = outcome.from;
-        for (const event of this.events.slice(outcome.from - this.#historyStart)) this.#emit(event);
+        for (const event of this.events.slice(outcome.from - this.#historyStart))
+          if (!event.turnComplete) this.#emit(event);
       }
       return undefined;
     });
@@ -316,7 +325,7 @@ export class Turn {
     const canRunAgain = !this.#hasWritten && !this.wasInterrupted && this.request.message.answers.every(isOpen);
     const state = isRetryable(last.errorCode ?? '') && canRunAgain ? 'repeatable' : 'ended';
     const counted = this.services.usage.take(this.principal);
-    const change = this.#change(state);
+    const change = this.#change(state, lackedTheModel(last.errorCode));
     const closed = this.earlierPauses.filter(
       ({ id, consent }) => !consent && !this.pauses.some((open) => open.id === id),
     );
@@ -422,8 +431,9 @@ export class Turn {
     this.#firstEvent = writer.record.eventCount;
   }
 
-  #change(state: RequestOutcome['state']): SessionChange {
-    const outcome = { state, from: this.#firstEvent, to: this.#historyStart + this.events.length };
+  #change(state: RequestOutcome['state'], mayGoOn = false): SessionChange {
+    const to = this.#historyStart + this.events.length;
+    const outcome = { state, from: this.#firstEvent, to, mayGoOn: mayGoOn || undefined };
     const events = this.events.slice(this.#writer.record.eventCount - this.#historyStart);
     const fields = {
       toolbox: this.toolboxMemory,

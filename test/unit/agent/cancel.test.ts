@@ -2,7 +2,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { MINUTE } from '../../../shared/platform/index.ts';
 import { FIRESTORE_DOWN } from '../../support/firestore-stand-in.ts';
 import { startFront } from '../../support/front.ts';
-import { clientOf, gate, obedientModel, resultsIn, SESSIONS, startWorld } from './harness.ts';
+import { call, clientOf, gate, obedientModel, resultsIn, SESSIONS, startWorld } from './harness.ts';
 
 /** Two instances, and a turn on the first whose model waits at the gate before it calls `save`. */
 async function runningTurn({ signal = undefined as AbortSignal | undefined, throughFront = false } = {}) {
@@ -116,4 +116,17 @@ describe('cancelling', () => {
     expect(await (await startInstance()).docent.cancel(events.sessionId)).toBe(true);
     expect((await collected).at(-1)).toMatchObject({ errorCode: 'CANCELLED', turnComplete: true });
   });
+});
+
+test('closing stops a running turn, and stores it first', async () => {
+  const thinking = gate();
+  const { agent, startInstance, model } = await startWorld({
+    script: () => thinking.pass().then(() => [call('look_up')]),
+  });
+  const sessionId = await agent.newSession();
+  const asking = agent.ask({ sessionId, question: 'Go' });
+  await thinking.reached;
+  await agent.docent.close();
+  expect((await (await startInstance()).session(sessionId)).events.at(-1).errorCode).toBe('CANCELLED');
+  expect([(await asking).body.errorCode, model.requests.length]).toEqual(['CANCELLED', 1]);
 });

@@ -1,4 +1,5 @@
 import { expect, it } from 'vitest';
+import { evalCaseOf } from '../../../shared/agent/eval-case.ts';
 import { resultsIn, startWorld } from './harness.ts';
 
 const pay = (paid) => ({ name: 'pay', description: 'Pays.', inputSchema: { type: 'object' }, run: () => paid.push(1) });
@@ -51,4 +52,12 @@ it("only an operator chooses a dry run's model", async () => {
   expect((await ask('gemini-next')).events.at(-1).modelVersion).toBe('gemini-next');
   await expect(ask('a b')).rejects.toMatchObject({ code: 'invalid' });
   await expect(ask('gemini-next', { id: 'sam', isOperator: false })).rejects.toMatchObject({ code: 'forbidden' });
+});
+
+it('a saved case has no result of a call that the question before it left waiting', async () => {
+  const { agent } = await startWorld();
+  const { sessionId } = (await agent.ask('Call save')).body;
+  await agent.ask({ sessionId, question: 'Call look_up' });
+  const { conversation } = evalCaseOf(await agent.session(sessionId));
+  expect(conversation).toMatchObject([{ intermediate_data: { tool_responses: [{ name: 'look_up' }] } }]);
 });

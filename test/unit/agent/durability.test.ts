@@ -2,6 +2,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { googleError } from '../../../infra/local/loopback.ts';
 import { DAY, MINUTE } from '../../../shared/platform/index.ts';
 import { FIRESTORE_DOWN } from '../../support/firestore-stand-in.ts';
+import { overFreeLimit } from '../../support/scripted-model.ts';
 import { framesOf, gate, obedientModel, resultsIn, runBody, SESSIONS, startWorld } from './harness.ts';
 
 /** A world whose model waits at the gate when it is asked to. */
@@ -315,5 +316,42 @@ describe('lifetime', () => {
     gate.open();
     expect((await turn).status).toBe(409);
     expect(storedEvents(firestore)).toEqual([]);
+  });
+});
+
+describe('a request whose model is down after its write', () => {
+  async function afterOutage() {
+    let isDown = true;
+    const world = await startWorld({
+      env: { DOCENT_TOOL_POLICY: '*/save=allow' },
+      script: (request, ...rest) =>
+        isDown && request.contents.at(-1).parts[0].functionResponse
+          ? overFreeLimit(3600)
+          : obedientModel(request, ...rest),
+    });
+    const send = () => world.agent.ask('Call save', { headers: { 'idempotency-key': 'key' } });
+    const failed = await send();
+    expect([failed.status, failed.body.answer]).toEqual([503, '']);
+    expect((await send()).status).toBe(503);
+    isDown = false;
+    return { ...world, send, sessionId: failed.body.sessionId };
+  }
+
+  test('goes on from the result when it is sent again, and that answer is then its result', async () => {
+    const { send, mcp, model } = await afterOutage();
+    const { status, body } = await send();
+    expect([status, body.warning, body.answer]).toEqual([200, undefined, expect.stringContaining('output')]);
+    expect(body.events.filter(({ turnComplete }) => turnComplete)).toHaveLength(1);
+    const asked = model.requests.length;
+    expect((await send()).body).toEqual(body);
+    expect([mcp.calls().length, model.requests.length, model.refusals]).toEqual([1, asked, []]);
+  });
+
+  test('keeps its failure once the conversation has gone on', async () => {
+    const { agent, send, sessionId, mcp } = await afterOutage();
+    await agent.ask({ sessionId, question: 'Hello' });
+    const { events } = await agent.session(sessionId);
+    expect((await send()).body.errorCode).toBe('MODEL_UNAVAILABLE');
+    expect([(await agent.session(sessionId)).events, mcp.calls().length]).toEqual([events, 1]);
   });
 });
