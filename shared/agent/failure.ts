@@ -1,3 +1,4 @@
+import { retryAfterOf } from '../http/index.ts';
 import { ModelError, type ModelErrorKind } from '../models/model.ts';
 import { DocentError } from '../platform/index.ts';
 import { StoreUnavailableError } from '../store/index.ts';
@@ -70,7 +71,12 @@ export function failureEvent(error: unknown): Pick<AgentEvent, 'errorCode' | 'er
   }
   const code = error instanceof TurnFailure ? error.code : (error.finishReason ?? CODE_BY_KIND[error.kind]);
   if (code !== 'CANCELLED') log.warning('The turn ended without an answer.', { code, error });
-  return { errorCode: code, errorMessage: error.message };
+  const wait = error instanceof ModelError && isRetryable(code) ? retryAfterOf(error.cause) : undefined;
+  return {
+    errorCode: code,
+    errorMessage: error.message,
+    ...(wait && { customMetadata: { retryAfter: Math.ceil(wait) } }),
+  };
 }
 
 /** Whether the same request may well work if it is sent again. */
@@ -86,11 +92,6 @@ export function isRetryable(code: string): boolean {
     'STORE_UNAVAILABLE',
     'TURN_TIMEOUT',
   ].includes(code);
-}
-
-/** Whether the turn stopped between two steps, only because the model could not be asked for the moment. */
-export function lackedTheModel(code: string | undefined): boolean {
-  return code === 'MODEL_UNAVAILABLE' || code === 'QUOTA_EXHAUSTED' || code === 'LIMIT_REACHED';
 }
 
 /** Whether the model refused the conversation itself, and so may well refuse it again. */

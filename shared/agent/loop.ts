@@ -108,6 +108,7 @@ async function converse(turn: Turn): Promise<EventFields> {
       'The first attempt at this request was cut off after a call that may have changed something, so it is not run again.',
     );
   }
+  turn.isAtModel = turn.wasInterrupted;
   // A request that goes on from its stored results has had its message read already.
   if (!turn.wasInterrupted) closeDeclined(turn);
   // A paused call must stay among the events.
@@ -131,7 +132,9 @@ async function converse(turn: Turn): Promise<EventFields> {
         'The model had no tools of any MCP server, and some servers are missing. The catalog says why.',
       );
 
+    turn.isAtModel = true;
     const reply = await modelStep(turn, toolbox, correction);
+    turn.isAtModel = false;
     const calls = callsOf(reply);
     if (calls.length === 0) {
       if (!responseSchema) return { ...reply, customMetadata: { mounted } };

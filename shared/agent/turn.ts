@@ -28,7 +28,7 @@ import type { Progress, ServerSessions } from '../tools/tool.ts';
 import type { Usage } from '../tools/usage.ts';
 import type { ApprovalView } from '../tools/views.ts';
 import type { Agent } from './agents.ts';
-import { isRetryable, lackedTheModel, TurnFailure } from './failure.ts';
+import { isRetryable, TurnFailure } from './failure.ts';
 import { isQuestion } from './history.ts';
 import { LIMITS } from './limits.ts';
 import { type AgentEvent, approvalAnswer, consentAnswer, type Timing, textOf } from './protocol.ts';
@@ -81,7 +81,9 @@ const HEAP_PER_BYTE = 4;
 
 /** A request that lacked only the model goes on from its results, unless the session has gone on without it. */
 function outcomeNow({ outcome }: RequestRecord, { eventCount }: SessionRecord): RequestOutcome {
-  const goesOn = outcome.state === 'ended' && outcome.mayGoOn && outcome.to === eventCount;
+  // Each try that fails stores an event.
+  const goesOn =
+    outcome.state === 'ended' && outcome.mayGoOn && outcome.to === eventCount && eventCount < LIMITS.sessionEvents;
   return goesOn ? { state: 'acting', from: outcome.from, to: outcome.to } : outcome;
 }
 
@@ -108,6 +110,8 @@ export class Turn {
   wasInterrupted = false;
   /** Nothing else has happened in the session since then. */
   canContinue = false;
+  /** Every call has its result, and the model's reply is all that is missing. A resent request could go on from here. */
+  isAtModel = false;
   /** For the turn's last event. */
   readonly warnings: string[];
   toolCalls = 0;
@@ -325,7 +329,7 @@ export class Turn {
     const canRunAgain = !this.#hasWritten && !this.wasInterrupted && this.request.message.answers.every(isOpen);
     const state = isRetryable(last.errorCode ?? '') && canRunAgain ? 'repeatable' : 'ended';
     const counted = this.services.usage.take(this.principal);
-    const change = this.#change(state, lackedTheModel(last.errorCode));
+    const change = this.#change(state, this.isAtModel && isRetryable(last.errorCode ?? '') && !this.isCancelled);
     const closed = this.earlierPauses.filter(
       ({ id, consent }) => !consent && !this.pauses.some((open) => open.id === id),
     );

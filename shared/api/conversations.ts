@@ -87,7 +87,7 @@ export const CONVERSATION_ROUTES: readonly Route[] = [
       const response = await ask(input.services, turn);
       if (!response.errorCode) return response;
       const status = STATUS_BY_FAILURE[response.errorCode as FailureCode] ?? 422;
-      const retryAfter = status === 503 ? 2 : response.events.at(-1)?.customMetadata?.retryAfter;
+      const retryAfter = response.events.at(-1)?.customMetadata?.retryAfter ?? (status === 503 ? 2 : undefined);
       return jsonResponse(response, status, retryAfter ? { 'retry-after': String(retryAfter) } : undefined);
     },
   }),

@@ -72,6 +72,7 @@ function checkRequest(body) {
     demand(role !== 'system' || index === 0, 'A system message must come first.');
     demand(previous !== 'system' || role === 'system' || role === 'user', 'The conversation must start with the user.');
     demand(index === 0 || role === 'tool' || role !== previous, 'Conversation roles must alternate.');
+    demand(role !== 'user' || previous !== 'tool', "Unexpected role 'user' after role 'tool'");
     demand(open.shift() === tool_call_id, "Each of 'tool_calls' must be followed by its tool message, in order.");
     demand(role !== 'assistant' || content || tool_calls, 'An assistant message must have content or tool_calls.');
     if (tool_calls) open = tool_calls.map(({ id }) => id);

@@ -65,7 +65,12 @@ function callId(number: number): string {
   return `call${String(number).padStart(5, '0')}`;
 }
 
-/** Many templates refuse a history that does not start with the user, an empty message, and one role twice in a row. */
+const NO_ANSWER: Message = { role: 'assistant', parts: [{ type: 'text', text: '(No answer was given.)' }] };
+
+/**
+ * Many templates refuse a history that does not start with the user, an empty message, one role twice in a row, and the
+ * user straight after a tool.
+ */
 function alternating(messages: readonly Message[]): Message[] {
   const joined: Message[] = [];
   for (const message of messages.slice(messages.findIndex(({ role }) => role === 'user'))) {
@@ -74,6 +79,7 @@ function alternating(messages: readonly Message[]): Message[] {
     else if (message.role === 'assistant' && !hasSomethingToSay(message.parts)) continue;
     else if (last?.role === message.role)
       joined[joined.length - 1] = { ...last, parts: [...last.parts, ...message.parts] };
+    else if (last?.role === 'tool' && message.role === 'user') joined.push(NO_ANSWER, message);
     else joined.push(message);
   }
   return joined;

@@ -1,4 +1,5 @@
 import { describe, expect, test, vi } from 'vitest';
+import { turnsOf } from '../../../functions/agent/web/chat/transcript.ts';
 import { googleError } from '../../../infra/local/loopback.ts';
 import { DAY, MINUTE } from '../../../shared/platform/index.ts';
 import { FIRESTORE_DOWN } from '../../support/firestore-stand-in.ts';
@@ -331,7 +332,7 @@ describe('a request whose model is down after its write', () => {
     });
     const send = () => world.agent.ask('Call save', { headers: { 'idempotency-key': 'key' } });
     const failed = await send();
-    expect([failed.status, failed.body.answer]).toEqual([503, '']);
+    expect([failed.status, failed.body.events.at(-1).customMetadata.retryAfter]).toEqual([503, 3600]);
     expect((await send()).status).toBe(503);
     isDown = false;
     return { ...world, send, sessionId: failed.body.sessionId };
@@ -345,6 +346,31 @@ describe('a request whose model is down after its write', () => {
     const asked = model.requests.length;
     expect((await send()).body).toEqual(body);
     expect([mcp.calls().length, model.requests.length, model.refusals]).toEqual([1, asked, []]);
+  });
+
+  test('is shown by the playground as one answered turn', async () => {
+    const { agent, send, sessionId } = await afterOutage();
+    await send();
+    const [{ steps, ending }, ...others] = turnsOf((await agent.session(sessionId)).events);
+    expect([steps.map(({ kind }) => kind), ending, others]).toEqual([['mounted', 'call', 'text'], 'answered', []]);
+  });
+
+  test('goes on too if the model hung until the turn ran out of time', async () => {
+    const hung = gate();
+    const { agent, startInstance, mcp } = await startWorld({
+      env: { DOCENT_TOOL_POLICY: '*/save=allow' },
+      async script(request) {
+        if (request.contents.at(-1).parts[0].functionResponse) await hung.pass();
+        return obedientModel(request);
+      },
+    });
+    const send = (instance) => instance.ask('Call save', { headers: { 'idempotency-key': 'key' } });
+    // On a warm instance, so that the write is sure to be made in time.
+    const hasty = await startInstance({ DOCENT_TURN_TIMEOUT: '3s' });
+    await hasty.ask('Hello');
+    expect((await send(hasty)).body.errorCode).toBe('TURN_TIMEOUT');
+    hung.open();
+    expect([(await send(agent)).status, mcp.calls().length]).toEqual([200, 1]);
   });
 
   test('keeps its failure once the conversation has gone on', async () => {

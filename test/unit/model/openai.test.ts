@@ -175,3 +175,13 @@ it.each([
   const { generate } = await start(() => ({ status, raw: JSON.stringify(body) }));
   await expect(generate()).rejects.toMatchObject({ kind, message: expect.stringMatching(words) });
 });
+
+it('a new question in place of an approval does not follow the result of the call directly', async () => {
+  const { env, bodies } = await owned(
+    startOpenAiModel(({ contents }) => (contents.length === 1 ? [{ functionCall: { name: 'save', args: {} } }] : OK)),
+  );
+  const { agent } = await startWorld({ env });
+  const { sessionId } = (await agent.ask('Save it')).body;
+  expect((await agent.ask({ sessionId, question: 'Never mind' })).status).toBe(200);
+  expect(bodies[1].messages.map(({ role }) => role).slice(-3)).toEqual(['tool', 'assistant', 'user']);
+});

@@ -106,11 +106,13 @@ export function previewOf({ args }: FunctionCall): string {
 export function turnsOf(entries: readonly Entry[]): Turn[] {
   const turns: Array<{ question: Question; entries: Entry[]; steps: Step[] }> = [];
   const follow = callFollower();
-  for (const entry of entries) {
+  for (const [index, entry] of entries.entries()) {
     const question = questionOf(entry.author === 'user' ? entry : {});
     if (question.text || question.attachments.length > 0 || turns.length === 0)
       turns.push({ question, entries: [], steps: [] });
-    const steps = entry.author === 'user' ? [] : stepsOf(entry);
+    // A request that was sent again has gone on from its results, so this failure is over.
+    const isOvercome = entry.turnComplete && (entries[index + 1]?.author ?? 'user') !== 'user';
+    const steps = entry.author === 'user' ? [] : stepsOf(entry).filter(({ kind }) => !isOvercome || kind !== 'error');
     turns.at(-1)?.entries.push(entry);
     turns.at(-1)?.steps.push(...steps);
     follow(entry, turns.at(-1)?.steps ?? []);
@@ -208,7 +210,7 @@ function barsOf(entries: readonly Entry[]): Bar[] {
   const origins = new Map(entries.flatMap(({ customMetadata }) => Object.entries(customMetadata?.calls ?? {})));
   const bars: Bar[] = [];
   let resumedAt = 0;
-  for (const { author, customMetadata, usageMetadata } of entries) {
+  for (const { author, customMetadata, usageMetadata, turnComplete } of entries) {
     if (author === 'user') resumedAt = endOf(bars);
     const timings = customMetadata?.timings ?? [];
     const modelCall = timings.findLast(({ kind }) => kind === 'model');
@@ -222,6 +224,7 @@ function barsOf(entries: readonly Entry[]): Bar[] {
       };
       bars.push(...attemptsOf(bar).map((attempt) => ({ ...attempt, start: resumedAt + attempt.start })));
     }
+    if (turnComplete) resumedAt = endOf(bars);
   }
   return numbered(bars.sort((a, b) => a.start - b.start));
 }
