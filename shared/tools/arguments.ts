@@ -146,7 +146,7 @@ function checkAgainst(inputSchema: JsonObject): Check {
     if (isAsGiven && errors.length > 0) return { fault: describe(errors) };
     // Under a choice, missing nulls and quoted numbers can each hide which option was meant.
     if (hasNullWord || (hasNull && errors.length > 0)) change(restoreNulls(args, walk));
-    if (errors.length > 0) change(withNumbersAt(args, errors));
+    if (errors.length > 0) change(withNumbers(args, errors, faultsIn));
     if (errors.length > 0 && (hasNullWord || hasNull)) change(restoreNulls(args, walk));
     return errors.length > 0 ? { fault: describe(errors) } : { args };
   };
@@ -170,10 +170,30 @@ function approximate<T>(value: T, chosen: Map<string, number>): T {
 
 const DIGITS = /^-?(?:0|[1-9]\d*)(\.\d+)?$/;
 
-/** Turns into numbers the strings of digits that were refused for their type or value. Without any, it gives `args` back. */
-function withNumbersAt(args: JsonObject, errors: readonly OutputUnit[]): JsonObject {
-  const refused = errors.filter(({ keyword }) => ['type', 'enum', 'const'].includes(keyword));
-  const places = new Set(refused.map(({ instanceLocation }) => instanceLocation));
+/** Turns into numbers the strings of digits that were refused for their type or value. */
+function withNumbers(
+  args: JsonObject,
+  errors: readonly OutputUnit[],
+  faultsIn: (value: unknown) => OutputUnit[],
+): JsonObject {
+  const refused = placesOf(errors, 'type', 'enum', 'const');
+  const all = withNumbersAt(args, refused);
+  const left = all === args ? [] : faultsIn(all);
+  if (left.length === 0) return all;
+  // An option that was not meant may have refused a string that the one which was meant requires.
+  for (const place of placesOf(left, 'type')) refused.delete(place);
+  const fewer = withNumbersAt(args, refused);
+  return faultsIn(fewer).length < left.length ? fewer : all;
+}
+
+function placesOf(errors: readonly OutputUnit[], ...keywords: readonly string[]): Set<string> {
+  return new Set(
+    errors.flatMap(({ keyword, instanceLocation }) => (keywords.includes(keyword) ? instanceLocation : [])),
+  );
+}
+
+/** Where there is no string of digits at any of the places, it gives `args` back. */
+function withNumbersAt(args: JsonObject, places: ReadonlySet<string>): JsonObject {
   let hasChanged = false;
   function read(value: unknown, place: string): unknown {
     if (Array.isArray(value)) return value.map((item, index) => read(item, `${place}/${index}`));

@@ -170,3 +170,16 @@ describe('a number', () => {
     expect([faultIn(tool, { id: ID }), faultIn(tool, { id: 6 })]).toEqual([undefined, expect.any(String)]);
   });
 });
+
+test('digits stay a string where the option that was meant needs one', () => {
+  const check = (value: object, given: unknown) =>
+    checkArguments({ name: 'tool', inputSchema: { type: 'object', properties: { value } } }, { value: given }, 'user');
+  const option = (kind: string, type: string) => ({
+    properties: { kind: { const: kind }, id: { type }, n: { type: 'integer' } },
+  });
+  const either = { anyOf: [option('a', 'string'), option('b', 'integer')] };
+  expect(stringifyJson(check(either, { kind: 'a', id: '12', n: '9007199254740993' }).args)).toBe(
+    '{"value":{"kind":"a","id":"12","n":9007199254740993}}',
+  );
+  expect(check({ type: 'string', enum: ['1', '2'] }, '3').fault).not.toContain('number');
+});
