@@ -17,6 +17,7 @@ import {
 } from './records.ts';
 import { type Head, type ServerSummary, STALE_LIMIT, type StoredCatalog, wantedRecord } from './storage.ts';
 import type { Allowed, TrustDecision } from './trust.ts';
+import { withTwinsAliases } from './twins.ts';
 
 /** A tool of which only the name and the size have been read. */
 export interface ToolEntry {
@@ -62,7 +63,7 @@ export function buildCatalog(context: DiscoveryContext, stored: StoredCatalog): 
   const { head, summaries, statuses } = stored;
   const time = now();
   const until = (status: ServerStatus): number => servedUntil(status, head, settings.discoveryTtl);
-  const servers = summaries.map((summary, position): CatalogServer => {
+  const admitted = summaries.map((summary, position): CatalogServer => {
     const status = statuses[position] ?? {};
     const access = admission.admit(summary);
     const held = !access.allowed && access.isUnwanted ? undefined : summary.held;
@@ -70,6 +71,7 @@ export function buildCatalog(context: DiscoveryContext, stored: StoredCatalog): 
     const aliases = admission.aliasesOf(summary);
     return { ...summary, held, key: serverKey(summary.id), aliases, status, access, isServing, offered: [] };
   });
+  const servers = withTwinsAliases(admitted, settings.config);
   const allowed = servers.filter(({ access }) => access.allowed);
   const names = namesFor(context, allowed);
   for (const [position, server] of allowed.entries()) {
@@ -178,7 +180,7 @@ export function defineTools(
 export function connectorOf(
   { connectors }: DiscoveryContext,
   { id, url, access }: CatalogServer,
-  listing?: Listing,
+  listing?: Pick<Listing, 'url' | 'protocolVersion' | 'agent'>,
 ): Connector {
   const { endpoint } = access as Allowed;
   const { protocolVersion, agent } = listing ?? {};

@@ -1,11 +1,11 @@
 // The servers that the configuration file names, beside those of another directory.
 
-import querystring from 'node:querystring';
 import type { Config } from '../config/index.ts';
 import { endpointsOf } from '../connectors/mcp/conventions.ts';
 import { hashId } from '../platform/index.ts';
 import type { Directory, Found } from './directory.ts';
 import type { ServerEntry } from './records.ts';
+import { addressOf } from './twins.ts';
 
 /** Without `other`, they are the only ones. */
 export function withConfiguredServers(other: Directory | undefined, { servers }: Config): Directory {
@@ -33,7 +33,8 @@ export function withConfiguredServers(other: Directory | undefined, { servers }:
     mode: other?.mode ?? 'catalog',
     // A catalog of its own for each list of servers, so that two revisions never undo each other's.
     key: hashId(other?.key ?? '', JSON.stringify(entries)),
-    named: other?.named ?? [],
+    // In `url` mode the id is the address, and the file's server there takes its place.
+    named: other?.named.filter((id) => !addresses.has(addressOf(id))) ?? [],
     list: async (signal) => joined(entries, await other?.list(signal)),
     search: async (words, signal) => joined(mentioning(words), await other?.search(words, signal)),
   };
@@ -47,12 +48,4 @@ function cardPlacesOf(given: string): [string, ...string[]] {
 
 function folderOf(url: string): string {
   return new URL('.', url.replace(/\/+$/, '')).href;
-}
-
-/** Less all that a server is likely to ignore: the query, letter case, spare slashes, and the name of its endpoint. */
-function addressOf(address: string): string {
-  const url = URL.parse(address);
-  if (!url) return address;
-  const steps = querystring.unescape(url.pathname).toLowerCase().split('/').filter(Boolean);
-  return [url.host, ...steps].join('/').replace(/\/(mcp|sse)$/, '');
 }

@@ -1,5 +1,6 @@
 // Asking many servers for their tools, so that those that hang hold up neither the others nor a turn.
 
+import { ConsentRequiredError } from '../auth/index.ts';
 import { isRefusal } from '../connectors/connector.ts';
 import { clip, compareText, limitedRunner, messageOf, now, runTasks, waitAtMost } from '../platform/index.ts';
 import type { ToolListing } from '../tools/tool.ts';
@@ -94,23 +95,35 @@ export async function listServers(
   };
 }
 
-async function listServer(
+/** People give an address with or without `/mcp`. If both fail, a refusal tells more than the lack of an endpoint. */
+export function listAtEither(
   { connectors }: DiscoveryContext,
+  { url, fallbackUrl }: Pick<ServerEntry, 'url' | 'fallbackUrl'>,
+  list: (address: string) => Promise<ToolListing>,
+): Promise<Listing> {
+  const listAt = async (address: string): Promise<Listing> => listingOf(address, await list(address));
+  return listAt(url).catch((first: unknown) => {
+    if (!fallbackUrl || connectors.outage(url) || first instanceof ConsentRequiredError) throw first;
+    return listAt(fallbackUrl).catch((second: unknown) =>
+      Promise.reject(isRefusal(second) && !isRefusal(first) ? second : first),
+    );
+  });
+}
+
+async function listServer(
+  context: DiscoveryContext,
   { entry: { id, url, fallbackUrl, agent }, access: { credential, endpoint } }: { entry: ServerEntry; access: Allowed },
   signal: AbortSignal,
 ): Promise<ListResult> {
-  const listAt = async (address: string): Promise<Listing> =>
-    listingOf(address, await connectors.connect({ id, url: address, agent, endpoint }).list(signal));
   const isPersonal = credential === 'per-user';
   const needsUser: ListResult = {
     status: 'listed',
     listing: Packed.of<Listing>({ url, tools: [], skipped: [], needsUser: true, agent }),
   };
   try {
-    const listing = await listAt(url).catch((error: unknown) => {
-      if (!fallbackUrl || connectors.outage(url)) throw error;
-      return listAt(fallbackUrl).catch(() => Promise.reject(error));
-    });
+    const listing = await listAtEither(context, { url, fallbackUrl }, (address) =>
+      context.connectors.connect({ id, url: address, agent, endpoint }).list(signal),
+    );
     return isPersonal && listing.tools.length === 0 ? needsUser : { status: 'listed', listing: Packed.of(listing) };
   } catch (error) {
     signal.throwIfAborted();
@@ -120,7 +133,7 @@ async function listServer(
 }
 
 /** The server's tools in a fixed order, as far as they fit a pin. */
-export function listingOf(url: string, { protocolVersion, tools, skipped, agent }: ToolListing): Listing {
+function listingOf(url: string, { protocolVersion, tools, skipped, agent }: ToolListing): Listing {
   const fitting = new Set(fittingOnePin(tools.toSorted((a, b) => compareText(a.name, b.name))));
   const reason = `The server's definitions pass the limit of ${MAX_DEFINITION_BYTES} bytes.`;
   const excess = tools.flatMap((tool) => (fitting.has(tool) ? [] : { tool: tool.name, reason }));

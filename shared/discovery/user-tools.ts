@@ -15,7 +15,7 @@ import {
   type ToolEntry,
 } from './catalog.ts';
 import type { DiscoveryContext } from './context.ts';
-import { listingOf } from './listing.ts';
+import { listAtEither } from './listing.ts';
 import { reviewServer, servedTools } from './pins.ts';
 import type { Listing, Pin } from './records.ts';
 import { pinPath } from './storage.ts';
@@ -87,7 +87,10 @@ export function createUserTools(context: DiscoveryContext): UserTools {
   async function connect(target: UserServer, signal: AbortSignal): Promise<readonly ToolEntry[]> {
     const { catalog, server, principal } = target;
     const [shared] = await readRecords(context, catalog, [server]);
-    const listing = listingOf(server.url, await connectorOf(context, server, shared?.listing).list(signal, principal));
+    const addresses = { url: shared?.listing?.url ?? server.url, fallbackUrl: shared?.entry.fallbackUrl };
+    const listing = await listAtEither(context, addresses, (url) =>
+      connectorOf(context, server, { ...shared?.listing, url }).list(signal, principal),
+    );
     const record = { listing, expiresAt: now() + settings.discoveryTtl };
     await store.commit([{ set: recordPath(target), content: recordContent(record, record.expiresAt) }], signal);
     return offer(target, record);

@@ -233,12 +233,13 @@ function createServerSearch(
     const startedAt = now();
     const { entries, error } = await directory.search(words, closing);
     const cached = await cache.latest();
-    const top = entries
-      .filter(
-        (entry) =>
-          admission.admit(identifyServer(entry, { name: cached.byKey.get(serverKey(entry.id))?.name })).allowed,
-      )
-      .slice(0, TOP_SERVERS);
+    const allowed = entries.filter(
+      (entry) => admission.admit(identifyServer(entry, { name: cached.byKey.get(serverKey(entry.id))?.name })).allowed,
+    );
+    // The file's servers match on any word, and must not crowd out the registry's.
+    const top = [true, false].flatMap((isOfFile) =>
+      allowed.filter(({ isConfigured = false }) => isConfigured === isOfFile).slice(0, TOP_SERVERS),
+    );
     await merge({ entries: top, error }, cached, startedAt);
     const ids = top.map(({ id }) => id);
     if (error) return { ids: ids.length > 0 ? ids : undefined };

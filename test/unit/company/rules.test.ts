@@ -412,3 +412,74 @@ describe('whatever the rules are', () => {
     await fc.assert(property, { seed: 14, numRuns: 40 });
   }, 240_000);
 });
+
+describe("a second registry entry for a server's address", () => {
+  async function withTwin(rules: object[], { ending = '', displayName = 'handbook', env = {} } = {}) {
+    const { registry, wiki, startInstance } = await startCompany();
+    registry.register({ serviceId: 'handbook', displayName, url: wiki.url + ending });
+    const { as } = await startInstance({ servers: {}, agents: {}, rules }, env);
+    return (await rpc(as(ANN), 'tools/list')).result.tools
+      .map(({ name }) => name)
+      .filter((name) => /_read$/.test(name));
+  }
+  const denial = { tools: 'wiki/read', effect: 'deny' };
+
+  test.each(['', '?x=1'])('keeps to the rules that restrict the first (%s)', async (ending) => {
+    expect(await withTwin([], { ending })).toEqual(['handbook_read', 'wiki_read']);
+    expect(await withTwin([denial], { ending })).toEqual([]);
+  });
+
+  test('neither gains what the first is allowed, nor takes that away', async () => {
+    const rules = [
+      { tools: 'wiki/*', effect: 'allow' },
+      { tools: '*', effect: 'deny' },
+    ];
+    expect(await withTwin(rules)).toEqual(['wiki_read']);
+  });
+
+  test('does not escape by a display name that an earlier rule allows', async () => {
+    expect(await withTwin([{ tools: 'public/*', effect: 'allow' }, denial], { displayName: 'public' })).toEqual([]);
+  });
+
+  test('restricts nothing once it is denied as a server', async () => {
+    const env = { DOCENT_DENY_SERVERS: 'handbook' };
+    expect(await withTwin([{ tools: 'handbook/*', effect: 'deny' }], { env })).toEqual(['wiki_read']);
+  });
+});
+
+describe("the file's servers", () => {
+  const alone = { agents: {}, rules: [] };
+
+  test.each([401, 404])('a per-user one is found under /mcp, if its own address gives %i', async (status) => {
+    const hr = await owned(
+      startMcpServer({
+        tools: [{ name: 'me' }],
+        intercept({ path, headers, response }) {
+          const refusal = path === '/hr/mcp' ? !headers.authorization && 401 : headers.authorization ? 404 : status;
+          return Boolean(refusal) && (sendJson(response, refusal, {}) ?? true);
+        },
+      }),
+    );
+    const { as } = await startCompany({
+      config: { ...alone, servers: { hr: { url: `${hr.origin}/hr`, auth: { type: 'user' } } } },
+    });
+    const { body } = await as(ANN).ask({ question: calling('hr_connect'), credentials: { hr: 'token-of-ann' } });
+    expect(body.answer).toContain('hr_me');
+  });
+
+  test('one at the address of MCP_SERVER_URL is not reported as missing', async () => {
+    const { startInstance, orders } = await startCompany();
+    const { as } = await startInstance({}, { MCP_SERVER_URL: orders.url });
+    expect((await as(OPS).send('GET', '/catalog')).body.problems).toEqual([]);
+  });
+
+  test("in search mode, they do not crowd out the registry's", async () => {
+    const { startInstance, orders } = await startCompany();
+    const servers = Object.fromEntries(
+      [...'abcde'].map((name) => [name, { url: `${orders.url}?${name}`, description: 'Orders of the shop' }]),
+    );
+    const { as } = await startInstance({ ...alone, servers }, { DOCENT_DISCOVERY: 'search' });
+    const { body } = await as(ANN).ask(calling(['discover_mcp_servers', { queries: ['read the wiki'] }]));
+    expect(body.answer).toContain('wiki_read');
+  });
+});
