@@ -48,7 +48,7 @@ import {
   sessionIdFor,
 } from './elicitation.ts';
 import { createMethods, type Method } from './methods.ts';
-import { asAccepted, jsonOrStream, messageIn, type Send } from './responses.ts';
+import { asAccepted, failure, jsonOrStream, messageIn, type Send } from './responses.ts';
 
 interface Incoming {
   readonly http: Request;
@@ -264,8 +264,4 @@ function createServer(): Server {
 function errorOf(error: unknown): { code: number; message: string; data?: unknown } {
   if (error instanceof ProtocolError) return { code: error.code, message: error.message, data: error.data };
   return { code: ProtocolErrorCode.InternalError, message: toHttpError(error).message };
-}
-
-function failure(id: unknown, error: JsonObject): JsonObject {
-  return { jsonrpc: '2.0', id, error };
 }

@@ -87,17 +87,17 @@ export function jsonOrStream(
   });
 }
 
+export function failure(id: unknown, error: JsonObject): JsonObject {
+  return { jsonrpc: '2.0', id, error };
+}
+
 /** A server's reply may be nested deeper than can be written again. */
 function textOf(response: JsonObject): string {
   try {
     return stringifyJson(response);
   } catch {
     const message = "The call was made, but its server's reply is nested too deeply to be passed on.";
-    return stringifyJson({
-      jsonrpc: '2.0',
-      id: response.id,
-      error: { code: ProtocolErrorCode.InternalError, message },
-    });
+    return stringifyJson(failure(response.id, { code: ProtocolErrorCode.InternalError, message }));
   }
 }
 
